@@ -1,0 +1,75 @@
+"""Arrays as typed bytes, checked on the way in."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from epcc.v1 import planner_pb2 as pb
+from epcc.v1.errors import invalid, quote
+
+Floats = NDArray[np.float32]
+Shape = tuple[int | range, ...]  # each axis's length, or the lengths that it may have
+
+_DTYPES: dict[int, np.dtype[np.floating]] = {pb.D_TYPE_FLOAT32: np.dtype("<f4"), pb.D_TYPE_FLOAT64: np.dtype("<f8")}
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def pack(array: ArrayLike) -> pb.Array:
+    values = np.asarray(array, "<f4")
+    return pb.Array(dtype=pb.D_TYPE_FLOAT32, shape=values.shape, data=values.tobytes())
+
+
+def unpack(message: pb.Array, name: str, shape: Shape | None = None) -> Floats:
+    """`name` is for error messages. Leave `shape` out only where the sender is trusted."""
+    dtype = _DTYPES.get(message.dtype)
+    if dtype is None:
+        raise invalid(f"{name} has dtype {message.dtype}; expected D_TYPE_FLOAT32 (1) or D_TYPE_FLOAT64 (2).")
+    found, data = tuple(message.shape), message.data
+    if shape is not None:
+        _check_shape(found, name, shape)
+    if len(data) != (size := math.prod(found) * dtype.itemsize):
+        raise invalid(f"{name} has {len(data)} bytes; expected {size} for shape {found} of {dtype.name}.")
+    return _finite(np.frombuffer(data, dtype).reshape(found), name)
+
+
+def checked(value: ArrayLike, name: str, shape: Shape) -> Floats:
+    """A float32 copy of a caller's array, under the rules of `unpack`."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise invalid(f"{name} is ragged; expected shape {_spell(shape)}.") from None
+    if array.dtype.kind not in "fiu":
+        raise invalid(f"{name} has dtype {array.dtype}; expected real numbers.")
+    _check_shape(array.shape, name, shape)
+    return _finite(array, name)
+
+
+def check_keys(found: Collection[str], expected: Collection[str], *, allow_others: bool = False) -> None:
+    if missing := [key for key in expected if key not in found]:
+        raise invalid(f"The observation lacks {missing}; expected keys {list(expected)}, got {quote(list(found))}.")
+    if not allow_others and len(found) > len(expected):
+        unknown = sorted(set(found) - set(expected))
+        raise invalid(f"The observation has unknown keys {quote(unknown)}; expected keys {list(expected)}.")
+
+
+def _check_shape(found: tuple[int, ...], name: str, shape: Shape) -> None:
+    if len(found) != len(shape) or not all(
+        length in allowed if isinstance(allowed, range) else length == allowed
+        for length, allowed in zip(found, shape, strict=True)
+    ):
+        raise invalid(f"{name} has shape {quote(found)}; expected {_spell(shape)}.")
+
+
+def _spell(shape: Shape) -> str:
+    axes = [f"{axis.start}..{axis.stop - 1}" if isinstance(axis, range) else str(axis) for axis in shape]
+    return f"({', '.join(axes)}{',' * (len(axes) == 1)})"
+
+
+def _finite(array: NDArray[np.floating], name: str) -> Floats:
+    usable = np.abs(array) <= np.float32(_LARGEST)  # false for NaN too
+    if not usable.all():
+        index = tuple(int(axis) for axis in np.argwhere(~usable)[0])
+        raise invalid(f"{name} holds {array[index]} at {list(index)}; expected finite float32 values.")
+    return array.astype(np.float32)
