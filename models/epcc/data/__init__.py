@@ -1,0 +1,1 @@
+"""Recordings: episodes in memory, and one reader a format."""

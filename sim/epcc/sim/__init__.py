@@ -1,0 +1,6 @@
+"""Simulated tasks: Gymnasium environments, play policies and drawing."""
+
+import gymnasium
+
+gymnasium.register("epcc/PushT-v0", "epcc.sim.pusht:PushT")
+gymnasium.register("epcc/SlipperyPushT-v0", "epcc.sim.pusht:PushT", kwargs={"coasting_s": 0.75})
