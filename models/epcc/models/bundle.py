@@ -1,0 +1,41 @@
+"""A bundle: a trained model with its task, its planner settings and its history."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from epcc.models.folder import read_folder
+from epcc.models.model import Model, ModelShape
+from epcc.models.settings import PlannerSettings
+from epcc.models.task import Record, TaskSpec
+
+PRETRAINED = Path(__file__).parent / "pretrained"
+
+
+class Source(Record):
+    """A recording that a model learned from."""
+
+    name: str
+    episodes: int
+    steps: int
+    credit: str
+
+
+class Manifest(Record):
+    task: TaskSpec
+    shape: ModelShape
+    planner: PlannerSettings
+    data: dict[str, Source]  # "demonstrations" and "play"
+    seed: int
+    # By observed value, the world model's median error on held-out play after 1, 2, ... steps, in that value's unit.
+    held_out_error: dict[str, tuple[float, ...]]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    model: Model
+    digest: str
+
+
+def load_bundle(folder: Path) -> Bundle:
+    return Bundle(*read_folder(folder, Manifest, lambda manifest: Model(manifest.task, manifest.shape)))

@@ -1,0 +1,32 @@
+"""Everything that is learned for one task."""
+
+from torch import nn
+
+from epcc.models.actions import ActionSpace
+from epcc.models.encoder import StateEncoder
+from epcc.models.generator import ContourGenerator, GeneratorShape
+from epcc.models.inverse import InverseModel
+from epcc.models.proposal import Proposal, ProposalShape
+from epcc.models.task import Record, TaskSpec
+from epcc.models.world import WorldModel, WorldShape
+
+
+class ModelShape(Record):
+    world: WorldShape = WorldShape()
+    generator: GeneratorShape = GeneratorShape()
+    proposal: ProposalShape = ProposalShape()
+
+
+class Model(nn.Module):
+    def __init__(self, task: TaskSpec, shape: ModelShape) -> None:
+        super().__init__()
+        self.task = task
+        self.encoder = StateEncoder(task)
+        self.actions = ActionSpace(task)
+        self.world = WorldModel(self.encoder, self.actions.size, shape.world)
+        self.inverse = InverseModel(self.encoder, self.actions.size)
+        self.generator = ContourGenerator(self.encoder, self.actions.size, shape.generator)
+        self.proposal = Proposal(
+            self.encoder, self.world.state_size, shape.generator.points, self.actions.size, shape.proposal
+        )
+        self.eval()

@@ -1,0 +1,83 @@
+"""The task spec: what the numbers that a robot sends and receives mean."""
+
+from collections import Counter
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+
+class Record(BaseModel):
+    """An immutable record that refuses unknown keys and non-finite numbers."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def describe(error: ValidationError) -> str:
+    """Each problem as `where: what`, without pydantic's links and input dumps."""
+    problems = ((".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")) for item in error.errors())
+    return "; ".join(f"{where}: {what}" if where else what for where, what in problems)
+
+
+class ObservedValue(Record):
+    name: str
+    unit: str
+    role: Literal["robot", "object", "goal"] = "object"  # a goal stays as it is, whatever the robot does
+    angle: bool = False  # wraps around; its unit is "rad" or "deg"
+
+    @model_validator(mode="after")
+    def _check_angle(self) -> Self:
+        if self.angle and self.unit not in ("rad", "deg"):
+            raise ValueError(f"{self.name} is an angle, so its unit must be 'rad' or 'deg', not {self.unit!r}")
+        return self
+
+
+class ActionValue(Record):
+    """An absolute action holds still by repeating itself, and a relative one by being zero."""
+
+    name: str
+    unit: str
+    low: float
+    high: float
+    relative: bool = False
+    # What an absolute action holds before the first plan: the observed value that it commands, or a constant.
+    commands: str | None = None
+    initial: float | None = None
+
+    @model_validator(mode="after")
+    def _check_hold(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(f"{self.name} needs low < high")
+        given = (self.commands is not None) + (self.initial is not None)
+        if self.relative and (given or not self.low <= 0 <= self.high):
+            raise ValueError(f"{self.name} is relative: its bounds must hold 0, and it takes no commands or initial")
+        if not self.relative and given != 1:
+            raise ValueError(f"{self.name} is absolute: give either commands (an observed value) or initial")
+        if self.initial is not None and not self.low <= self.initial <= self.high:
+            raise ValueError(f"{self.name} has an initial value outside its bounds")
+        return self
+
+
+class TaskSpec(Record):
+    name: str
+    rate_hz: float = Field(gt=0)
+    observations: dict[str, Annotated[tuple[ObservedValue, ...], Field(min_length=1)]] = Field(min_length=1)
+    action: tuple[ActionValue, ...] = Field(min_length=1)
+
+    @property
+    def observed(self) -> list[ObservedValue]:
+        """Every observed value, in the order in which the keys are concatenated."""
+        return [value for values in self.observations.values() for value in values]
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        names = Counter(value.name for value in self.observed)
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"observed values need distinct names; repeated: {', '.join(repeated)}")
+        if "action" in self.observations:
+            raise ValueError("'action' cannot be an observation key: recordings keep the actions under it")
+        if all(value.role != "robot" for value in self.observed):
+            raise ValueError('give the values that the robot observes of itself role = "robot"')
+        for value in self.action:
+            if value.commands is not None and value.commands not in names:
+                raise ValueError(f"{value.name} commands {value.commands!r}, which is not one of: {', '.join(names)}")
+        return self

@@ -1,0 +1,93 @@
+"""The world model: what an action does next, learned from play."""
+
+from collections.abc import Iterable
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from epcc.models.encoder import StateEncoder
+from epcc.models.features import MLP, Affine, Features, FrameGates, regress
+from epcc.models.task import Record
+
+
+class WorldShape(Record):
+    history: int = Field(default=2, ge=2, le=16)  # latents that a prediction takes; two give a velocity
+    width: int = Field(default=80, ge=1, le=2048)
+    depth: int = Field(default=5, ge=1, le=16)
+
+
+class WorldModel(nn.Module):
+    """z' = linear(state, a) + MLP(state, a), in the encoder's and the action space's units.
+
+    A *state* is one row: the last K latents, then the last K − 1 actions, each newest first. Stepping it is matrix
+    products throughout, which exported graphs run much faster than slices and joins of narrow rows.
+    """
+
+    def __init__(self, encoder: StateEncoder, action_size: int, shape: WorldShape) -> None:
+        super().__init__()
+        self.history, self.latent_size, self.action_size = shape.history, encoder.size, action_size
+        self.state_size = shape.history * encoder.size + (shape.history - 1) * action_size
+        inputs = self.state_size + action_size
+        self.features = Features(encoder, inputs)
+        self.hidden = MLP(self.features.size, shape.width, shape.depth)
+        self.head_gates = FrameGates(encoder, inputs, encoder.size)
+        self.head = nn.Linear(shape.width, self.head_gates.count * encoder.size)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+        self.linear = Affine(inputs, self.state_size)  # also shifts the history along
+        self.correction = nn.Buffer(
+            torch.zeros(self.head.out_features, self.state_size)
+        )  # sums the gated head into the newest latent, at the scale of the linear fit's error
+        self.moves = nn.Buffer(1 - encoder.mask("goal"), persistent=False)  # (D,) 0 at goals
+
+    def state(self, latents: Tensor, actions: Tensor) -> Tensor:
+        """Latents (B, K, D) and the actions that led to them (B, K, A), oldest first → (B, S)."""
+        return torch.cat([latents.flip(1).flatten(1), actions[:, 1:].flip(1).flatten(1)], dim=1)
+
+    def latent(self, state: Tensor) -> Tensor:
+        return state[..., : self.latent_size]
+
+    def previous_latent(self, state: Tensor) -> Tensor:
+        return state[..., self.latent_size : 2 * self.latent_size]
+
+    def last_action(self, state: Tensor) -> Tensor:
+        start = self.history * self.latent_size
+        return state[..., start : start + self.action_size]
+
+    def next(self, state: Tensor, action: Tensor) -> Tensor:
+        """(rows, S), (rows, A) → (rows, S)"""
+        rows = torch.cat([state, action], dim=1)
+        residual = self.head(self.hidden(self.features(rows)))
+        if self.head_gates.count > 1:
+            residual = residual * self.head_gates(rows)
+        return torch.addmm(self.linear(rows), residual, self.correction)
+
+    def rollout(self, state: Tensor, actions: Iterable[Tensor]) -> list[Tensor]:
+        """(rows, S) and H actions (rows, A) → the state after each."""
+        states = []
+        for action in actions:
+            state = self.next(state, action)
+            states.append(state)
+        return states
+
+    def fit_linear(self, state: Tensor, action: Tensor, next_latent: Tensor) -> None:
+        """Set everything but the network."""
+        size, actions_at = self.latent_size, self.history * self.latent_size
+        rows = torch.cat([state, action], dim=1)
+        self.features.fit(rows)
+        inputs, change = rows.shape[1], (next_latent - self.latent(state)) * self.moves
+        matrix, offset = regress(rows, change)
+        error = (change - rows @ matrix - offset).std(dim=0)
+
+        # Where each entry of the next state comes from: this latent, the older latents, this action, the older actions.
+        sources = [
+            *range(size),
+            *range(actions_at - size),
+            *range(self.state_size, inputs),
+            *range(actions_at, self.state_size - self.action_size),
+        ]
+        self.linear.set(torch.eye(inputs)[:, sources], torch.zeros(self.state_size))
+        self.linear.matrix[:, :size] += matrix
+        self.linear.offset[:size] = offset
+        self.correction[:, :size] = torch.diag(error).repeat(self.head_gates.count, 1)
