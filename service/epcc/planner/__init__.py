@@ -1,0 +1,1 @@
+"""The contouring controller. Axis letters are listed in `epcc.models`."""

@@ -1,0 +1,112 @@
+"""The contouring cost of action sequences, each with its best progress."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from epcc.models.model import Model
+from epcc.models.settings import CostSettings
+from epcc.planner.contour import resample
+from epcc.planner.progress import align, trace_back
+
+TERMS = ("contouring", "progress", "smoothness")
+
+
+class Track(NamedTuple):
+    """A contour, prepared once for all the rounds of a search. C counts the checkpoints of a rollout.
+
+    reward − q‖z − z̄‖² = (2q·z̄, reward − q‖z̄‖²)·(z, 1) − q‖z‖². The last term is the same for every z̄, so one matrix
+    product a checkpoint compares all candidates with all contour points.
+    """
+
+    origin: Tensor  # (B, D + 1, 1) where it starts, then −1: subtracting it gives rows (z, 1)
+    rewards: Tensor  # (B, C, M) for being at each of its points
+    gains: list[Tensor]  # C times (B, M, D + 1): the first factor above
+
+
+class Costs(NamedTuple):
+    total: Tensor  # (B, N)
+    smoothness: Tensor  # (B, N)
+    alignment: list[Tensor]  # from `align`
+
+
+class ContouringCost(nn.Module):
+    """With s₀ = 0, sₖ ≤ 1 and 0 ≤ sₖ₊₁ − sₖ ≤ ν_max, the minimum over s of
+
+        paper:   Σₖ ‖ẑₖ − z̄(sₖ)‖²_Q  −  w·s_H                +  Σₖ ‖aₖ − aₖ₋₁‖²_R
+        racing:  Σₖ qₖ·(‖ẑₖ − z̄(sₖ)‖²_Q  −  w·length·sₖ)    +  Σₖ ‖aₖ − aₖ₋₁‖²_R
+
+    `racing` pays for progress at every step, so sooner is better, and by length, so a short contour is taken gently.
+    Where objects coast it also looks ahead along their velocity, and adds a last checkpoint where they come to rest.
+    Q counts distance in steps of the demonstrations.
+    """
+
+    def __init__(self, model: Model, settings: CostSettings) -> None:
+        super().__init__()
+        self.world, self.settings = model.world, settings
+        self.max_advance = max(1, int(settings.max_progress * (settings.contour_points - 1)))
+        self.racing = settings.kind == "racing"
+        self.coasts = self.racing and settings.coasting_steps > 0
+        objects = model.encoder.mask("object")
+        self.metric = nn.Buffer((objects + settings.robot_weight * model.encoder.mask("robot")) / model.generator.step)
+        self.fractions = nn.Buffer(torch.linspace(0, 1, settings.contour_points))
+        self.weights = nn.Buffer(torch.tensor([1.0] * settings.horizon + [settings.rest_weight] * self.coasts))
+        last_only = torch.eye(len(self.weights))[-1]
+        self.reward_weights = nn.Buffer(
+            settings.progress_weight * self.weights if self.racing else settings.paper_weight * last_only
+        )
+
+        def ahead(steps: float) -> Tensor:
+            """(S, D): reads from a state its latent, with the objects `steps` further along their velocity."""
+            states = torch.eye(self.world.state_size)
+            latent = self.world.latent(states)
+            return latent + steps * objects * (latent - self.world.previous_latent(states))
+
+        self.lead = nn.Buffer(ahead(settings.lead * settings.coasting_steps * self.coasts))
+        # In the metric, and with a last column of zeros: see Track.origin.
+        self.lead_probe = nn.Buffer(pad(self.lead * self.metric, (0, 1)))
+        self.rest_probe = nn.Buffer(pad(ahead(settings.coasting_steps) * self.metric, (0, 1)))
+
+    def start(self, state: Tensor) -> Tensor:
+        """(B, S) → (B, D): where a contour should start. Demonstrations show objects at rest, so it leads them too."""
+        return state @ self.lead
+
+    def track(self, polyline: Tensor) -> Track:
+        """(B, L + 1, D) → the contour, as this cost reads it."""
+        # Measured from the start, so that expanding the squares loses no precision.
+        points, length = resample((polyline - polyline[:, :1]) * self.metric, self.fractions)
+        along = self.fractions * (length if self.racing else torch.ones_like(length))
+        rewards = self.reward_weights[:, None] * along[:, None]
+        fit = torch.cat([2 * points, -points.square().sum(dim=2, keepdim=True)], dim=2)
+        gains = self.weights[:, None, None] * fit[:, None] + pad(rewards[..., None], (len(self.metric), 0))
+        origin = pad(polyline[:, 0] * self.metric, (0, 1), value=-1.0)
+        return Track(origin[..., None], rewards, list(gains.unbind(dim=1)))
+
+    def forward(self, state: Tensor, track: Track, actions: Tensor) -> Costs:
+        """A state (B, S) and candidates (B, N, H·A) in the action space's units."""
+        robots, candidates, action_size = int(actions.shape[0]), int(actions.shape[1]), self.world.action_size
+        start = state[:, None].expand(-1, candidates, -1)
+        each_step = actions.flatten(0, 1).split_with_sizes([action_size] * self.settings.horizon, dim=1)
+        states = self.world.rollout(start.flatten(0, 1), each_step)
+        probed = torch.cat(states) @ self.lead_probe
+        if self.coasts:
+            probed = torch.cat([probed, states[-1] @ self.rest_probe])
+        checkpoints = probed.reshape(len(self.weights), robots, candidates, -1).transpose(2, 3) - track.origin
+        gains = [gain @ z for gain, z in zip(track.gains, checkpoints.unbind(), strict=True)]
+        alignment = align(gains, self.max_advance)
+        squares = (self.weights[None] @ (checkpoints.square().sum(dim=2) - 1).flatten(1)).reshape(robots, candidates)
+
+        previous = torch.cat([self.world.last_action(start), actions[..., :-action_size]], dim=2)
+        smoothness = self.settings.smoothness_weight * (actions - previous).square().sum(dim=2)
+        return Costs(squares - alignment[-1].amax(dim=1) + smoothness, smoothness, alignment)
+
+    def terms(self, track: Track, costs: Costs, candidate: Tensor) -> Tensor:
+        """The `TERMS` (B, 3) of one candidate (B, 1)."""
+        sums = [
+            best.gather(2, candidate[:, None].expand(-1, int(best.shape[1]), -1))[..., 0] for best in costs.alignment
+        ]
+        progress = -track.rewards.gather(2, trace_back(sums, self.max_advance)[..., None]).sum(dim=1)
+        smoothness = costs.smoothness.gather(1, candidate)
+        return torch.cat([costs.total.gather(1, candidate) - progress - smoothness, progress, smoothness], dim=1)

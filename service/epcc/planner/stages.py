@@ -1,0 +1,67 @@
+"""The stages of a plan: pure tensor functions, batched over robots. Observations and actions are in task units."""
+
+import torch
+from torch import Tensor, nn
+
+from epcc.models.model import Model
+from epcc.models.settings import PlannerSettings
+from epcc.planner.cost import ContouringCost, Costs
+from epcc.planner.sequences import Sequences
+from epcc.planner.solver import Solver, select
+
+
+class Stages(nn.Module):
+    def __init__(self, model: Model, settings: PlannerSettings) -> None:
+        super().__init__()
+        self.model, self.horizon = model, settings.cost.horizon
+        self._contour_noise = settings.contour_noise
+        self.cost = ContouringCost(model, settings.cost)
+        self.sequences = Sequences(model, self.horizon)
+        self.solver = Solver(
+            settings.search, Sequences.seed_count, Sequences.promising, self.horizon, model.actions.size
+        )
+
+    def encode(self, observed: Tensor) -> Tensor:
+        """(B, O) → (B, D)"""
+        latents: Tensor = self.model.encoder(observed)
+        return latents
+
+    def begin(self, latents: Tensor, executed: Tensor) -> Tensor:
+        """(B, K, D) and the actions that led to them (B, K, A) → a state (B, S)."""
+        return self.model.world.state(latents, self.model.actions.encode(executed))
+
+    def advance(self, state: Tensor, action: Tensor) -> Tensor:
+        """The state after one committed action (B, A)."""
+        return self.model.world.next(state, self.model.actions.encode(action))
+
+    def contour(self, state: Tensor, noise: Tensor) -> Tensor:
+        """With standard normal noise (B, (L + 1)·D) → a polyline (B, L + 1, D)."""
+        change = self.model.world.latent(state) - self.model.world.previous_latent(state)
+        polyline: Tensor = self.model.generator(self.cost.start(state), change, noise, self._contour_noise)
+        return polyline
+
+    def solve(
+        self, state: Tensor, polyline: Tensor, warm_start: Tensor, noise: Tensor, limits: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The last round's elite plans (B, E, H, A), best first, and the best one's cost terms (B, 3).
+
+        `warm_start` is (B, H, A). `limits` (B, 3, A) holds low, high and the largest motion.
+        """
+        space, sequences = self.model.actions, self.sequences
+        track, bounds = self.cost.track(polyline), sequences.bounds(state, *limits.unbind(dim=1))
+
+        def score(motions: Tensor) -> tuple[Tensor, Costs]:
+            motions = sequences.limit(motions, bounds)
+            return motions, self.cost(state, track, sequences.actions(motions, bounds))
+
+        seeds = sequences.seeds(state, polyline, space.encode(warm_start).flatten(1), bounds)
+        motions, costs, ranking = self.solver(seeds, noise, score)
+        elites = sequences.actions(select(motions, ranking), bounds)
+        plans = space.decode(elites.reshape(-1, int(ranking.shape[1]), self.horizon, space.size))
+        return plans, self.cost.terms(track, costs, ranking[:, :1])
+
+    def predict(self, state: Tensor, plans: Tensor) -> Tensor:
+        """One robot's state (1, S) and plans (E, H, A) → the observed values after each action (E, H, O)."""
+        world = self.model.world
+        states = world.rollout(state.expand(len(plans), -1), self.model.actions.encode(plans).unbind(dim=1))
+        return self.model.encoder.decode(world.latent(torch.stack(states, dim=1)))
