@@ -1,0 +1,60 @@
+"""The one training loop."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from tqdm import trange
+
+from epcc.training.muon import Muon
+
+
+@contextmanager
+def repeatable(seed: int) -> Iterator[None]:
+    """Seeded and on one thread: these networks are too small to gain from more, and lose badly on a busy machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def optimise(
+    model: nn.Module,
+    loss: Callable[[], Tensor],
+    steps: int,
+    label: str,
+    rate: float = 0.02,
+    decay: float = 0.02,
+    line: int = 0,
+) -> None:
+    """Muon on the hidden weight matrices and AdamW on the rest. `loss` draws a batch and returns its loss.
+
+    The model is left frozen. `line` keeps the progress bars of parallel runs apart.
+    """
+    model.requires_grad_(True)
+    hidden: list[Tensor] = []
+    other: list[Tensor] = []
+    for name, parameter in model.named_parameters():
+        (hidden if parameter.ndim == 2 and "head" not in name else other).append(parameter)
+    muon, adam = Muon(hidden, decay), torch.optim.AdamW(other, weight_decay=0, fused=True)
+    model.train()
+    progress = trange(steps, desc=label, unit="step", position=line, mininterval=0.1 if sys.stderr.isatty() else 15)
+    for step in progress:
+        value = loss()
+        value.backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(hidden + other, 1.0, foreach=True, error_if_nonfinite=True)
+        schedule = min((step + 1) / 50, 1, (1 - step / steps) / 0.7)  # warm up, hold, then fall to 0
+        muon.step(rate * schedule)
+        adam.param_groups[0]["lr"] = 3e-3 * schedule
+        adam.step()
+        for weights in hidden + other:
+            weights.grad = None
+        if step % 100 == 0:
+            progress.set_postfix(loss=f"{value.item():.3f}", refresh=False)
+    model.requires_grad_(False).eval()

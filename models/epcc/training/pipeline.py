@@ -1,0 +1,87 @@
+"""From two recordings to a model and its manifest."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from epcc.data.episodes import Episodes
+from epcc.models.bundle import Manifest
+from epcc.models.model import Model
+from epcc.training.defaults import default_settings
+from epcc.training.generator import train_generator
+from epcc.training.optimise import repeatable
+from epcc.training.proposal import train_proposal
+from epcc.training.steps import Steps, read_steps
+from epcc.training.task_file import TaskFile
+from epcc.training.world import Clips, coasting_steps, prediction_errors, train_world
+
+_WORLD_STEPS = 35_000
+_GENERATOR_STEPS = 13_000
+_PROPOSAL_STEPS = 9_000
+
+
+@dataclass(frozen=True)
+class Trained:
+    manifest: Manifest
+    model: Model
+    errors: Tensor  # (H, clips, O) on held-out play
+    changes: Tensor  # the same for a model that predicts no change
+
+
+def train(task: TaskFile, demonstrations: Episodes, play: Episodes, seed: int = 0, effort: float = 1.0) -> Trained:
+    """`effort` scales the number of training steps."""
+
+    def steps(usual: int) -> int:
+        return max(1, round(effort * usual))
+
+    spec = task.spec
+    shown, played = read_steps(demonstrations, spec), read_steps(play, spec)
+    with repeatable(seed):
+        model = Model(spec, task.shape).requires_grad_(False)
+        model.encoder.fit(played.observed)
+        model.actions.fit(played.previous, played.actions)
+        training, held_out = Clips(model, played, held_out=False), Clips(model, played, held_out=True)
+        with _generator_training(model, shown, steps(_GENERATOR_STEPS), seed):
+            train_world(model, training, steps(_WORLD_STEPS))
+        errors, changes = prediction_errors(model, held_out)
+        settings = default_settings(coasting_steps(model, training)).changed(task.planner)
+        train_proposal(model, settings, shown, played, steps(_PROPOSAL_STEPS))
+    medians = torch.quantile(errors, 0.5, dim=1).T.tolist()
+    manifest = Manifest(
+        task=spec,
+        shape=task.shape,
+        planner=settings,
+        data={"demonstrations": shown.source, "play": played.source},
+        seed=seed,
+        held_out_error={
+            value.name: tuple(float(f"{error:.3g}") for error in by_step)
+            for value, by_step in zip(spec.observed, medians, strict=True)
+        },
+    )
+    return Trained(manifest, model, errors, changes)
+
+
+@contextmanager
+def _generator_training(model: Model, demonstrations: Steps, steps: int, seed: int) -> Iterator[None]:
+    """Trains the generator on a second core while the block runs. Its weights are shared with that process."""
+    model.generator.share_memory()
+    arguments = (model, demonstrations, steps, seed)
+    process = torch.multiprocessing.get_context("spawn").Process(target=_train_generator, args=arguments)
+    process.start()
+    try:
+        yield
+        process.join()
+    finally:
+        process.kill()
+    if process.exitcode:
+        raise OSError("Training the contour generator failed. Its own message is above.")
+
+
+def _train_generator(model: Model, demonstrations: Steps, steps: int, seed: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports it, and ends this process
+    with repeatable(seed):
+        train_generator(model, demonstrations, steps)

@@ -1,0 +1,71 @@
+"""Training the proposal network, in imagination: it descends the planner's own cost through the world model."""
+
+import torch
+from torch import Tensor
+
+from epcc.models.model import Model
+from epcc.models.settings import PlannerSettings
+from epcc.planner.stages import Stages
+from epcc.training.optimise import optimise
+from epcc.training.steps import Steps
+
+_BATCH = 128
+_ROBOTS = 4096  # imagined robots, which follow the proposals and so meet the states that the planner will
+_RESTART = 0.1  # chance, at each plan, that one starts over
+
+
+def train_proposal(model: Model, settings: PlannerSettings, demonstrations: Steps, play: Steps, steps: int) -> None:
+    stages, world, space = Stages(model, settings), model.world, model.actions
+    sequences = stages.sequences
+    starts = _starts(stages, demonstrations, play)
+    reach = 1.1 * model.encoder(play.observed).abs().amax(dim=0).maximum(world.latent(starts).abs().amax(dim=0))
+    limits = torch.tensor([[value.low, value.high] for value in model.task.action]).T
+    low, high, max_motion = (limit.expand(_BATCH, -1) for limit in (*limits, space.play_motion * space.scale))
+
+    def draw_starts(count: int) -> Tensor:
+        return starts[torch.randint(len(starts), (count,))]
+
+    def contour(state: Tensor) -> Tensor:
+        return stages.contour(state, torch.randn(len(state), model.generator.noise_size))
+
+    robots = stirred = draw_starts(_ROBOTS)
+    for _ in range(world.history + 1):
+        stirred = world.next(stirred, space.hold(world.last_action(stirred)) + 0.7 * torch.randn(_ROBOTS, space.size))
+    model.proposal.features.fit(model.proposal.inputs(stirred, contour(stirred)))
+
+    def loss() -> Tensor:
+        batch = torch.randperm(_ROBOTS)[:_BATCH]
+        state = robots[batch]
+        polyline, bounds = contour(state), sequences.bounds(state, low, high, max_motion)
+        motions = sequences.propose(state, polyline, sequences.follow(polyline, bounds), bounds)
+        # Costs span orders of magnitude; left alone, the few wildest plans would set the whole gradient.
+        motions.register_hook(lambda slope: slope / slope.norm(dim=2, keepdim=True).clamp(min=1e-9).sqrt())  # type: ignore[no-untyped-call]
+        shaken = motions + 0.15 * torch.rand(_BATCH, 1, 1) * torch.randn_like(motions)  # rewards plans that forgive
+        actions = sequences.actions(shaken, bounds)
+        costs: Tensor = stages.cost(state, stages.cost.track(polyline), actions).total
+        best, winner = costs.min(dim=1)
+
+        plan = actions.detach()[torch.arange(_BATCH), winner]
+        plan = plan + 0.3 * torch.rand(_BATCH, 1) * torch.randn_like(plan)
+        state = world.rollout(state, plan.chunk(stages.horizon, dim=1)[: settings.replan_steps])[-1]
+        goes_on = (torch.rand(_BATCH) > _RESTART) & (world.latent(state).abs() <= reach).all(dim=1)
+        robots[batch] = state.where(goes_on[:, None], draw_starts(_BATCH))
+        # Mostly the best head's cost, so that the heads come to try different things.
+        return (best + 0.5 * costs.mean(dim=1)).mean()
+
+    model.train()  # the frozen networks, too, run in the faster precision
+    optimise(model.proposal, loss, steps, "Proposal", rate=0.01)
+    model.eval()
+
+
+def _starts(stages: Stages, demonstrations: Steps, play: Steps) -> Tensor:
+    """States at rest: along the demonstrations, and twice as many where episodes of play begin."""
+    firsts = torch.from_numpy(play.episodes.ends - play.episodes.lengths)
+    shown, played = (
+        torch.randint(len(demonstrations.observed), (10_000,)),
+        firsts[torch.randint(len(firsts), (20_000,))],
+    )
+    observed = torch.cat([demonstrations.observed[shown], play.observed[played]])
+    holds = stages.model.actions.hold(torch.cat([demonstrations.previous[shown], play.previous[played]]))
+    history = stages.model.world.history
+    return stages.begin(*(rows[:, None].expand(-1, history, -1) for rows in (stages.encode(observed), holds)))

@@ -1,0 +1,52 @@
+"""A recording as tensors, checked against the task."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from epcc.data.episodes import DataError, Episodes
+from epcc.models.bundle import Source
+from epcc.models.task import TaskSpec
+
+
+@dataclass(frozen=True)
+class Steps:
+    """In the task's units, a row a step."""
+
+    episodes: Episodes
+    observed: Tensor  # (steps, O)
+    actions: Tensor  # (steps, A) taken on seeing the observation
+    previous: Tensor  # (steps, A) that led to the observation; a hold where an episode starts
+
+    @property
+    def source(self) -> Source:
+        episodes = self.episodes
+        return Source(name=episodes.name, episodes=len(episodes.ends), steps=len(self.actions), credit=episodes.credit)
+
+    def windows(self, before: int, after: int) -> Tensor:
+        return torch.from_numpy(self.episodes.windows(before, after))
+
+
+def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
+    columns = {key: episodes.observations[key] for key in task.observations}
+    sizes = {key: len(values) for key, values in task.observations.items()} | {"action": len(task.action)}
+    for key, column in (columns | {"action": episodes.actions}).items():
+        if column.shape[1] != sizes[key]:
+            raise DataError(
+                f"{episodes.name} has {column.shape[1]} values under {key!r}; {task.name} has {sizes[key]}."
+            )
+    if episodes.rate_hz not in (None, task.rate_hz):
+        raise DataError(
+            f"{episodes.name} was recorded at {episodes.rate_hz} Hz; {task.name} runs at {task.rate_hz:g} Hz."
+        )
+
+    observed = np.concatenate(list(columns.values()), axis=1)
+    names = [value.name for value in task.observed]
+    previous = np.roll(episodes.actions, 1, axis=0)
+    starts = episodes.ends - episodes.lengths
+    for index, value in enumerate(task.action):
+        hold = observed[starts, names.index(value.commands)] if value.commands else value.initial or 0.0
+        previous[starts, index] = hold
+    return Steps(episodes, torch.tensor(observed), torch.tensor(episodes.actions), torch.tensor(previous))

@@ -1,0 +1,82 @@
+"""Training the world model and the inverse model on play."""
+
+import torch
+from torch import Tensor
+
+from epcc.data.episodes import DataError
+from epcc.models.model import Model
+from epcc.models.world import WorldModel
+from epcc.training.optimise import optimise
+from epcc.training.steps import Steps
+
+_UNROLL = 2
+_BATCH = 512
+_HELD_OUT_SHARE = 0.03
+_HELD_OUT_HORIZON = 8
+
+
+class Clips:
+    """Every stretch of play with a full horizon ahead. Before an episode starts, the scene is taken to be at rest."""
+
+    def __init__(self, model: Model, play: Steps, held_out: bool) -> None:
+        self._world = model.world
+        self._latents, self._actions = model.encoder(play.observed), model.actions.encode(play.previous)
+        rows = play.windows(model.world.history - 1, _HELD_OUT_HORIZON if held_out else _UNROLL)
+        ends = play.episodes.ends
+        split = int(ends[max(0, len(ends) - 1 - max(1, round(len(ends) * _HELD_OUT_SHARE)))])
+        self._rows = rows[(rows[:, -1] > rows[:, -2]) & ((rows[:, 0] >= split) == held_out)]
+        if not len(self._rows):
+            raise DataError(f"Play needs two or more episodes, each of more than {_HELD_OUT_HORIZON} steps.")
+
+    def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """States (count, S), the actions that follow (H, count, A), and the latents after them (H, count, D)."""
+        rows = self._rows[torch.randint(len(self._rows), (count,))]
+        past, future = rows[:, : self._world.history], rows[:, self._world.history :].T
+        return self._world.state(self._latents[past], self._actions[past]), self._actions[future], self._latents[future]
+
+
+def train_world(model: Model, clips: Clips, steps: int) -> None:
+    world = model.world
+    state, actions, latents = clips.draw(100_000)
+    world.fit_linear(state, actions[0], latents[0])
+    model.inverse.fit(torch.cat([world.latent(state), *latents[: model.inverse.span - 1]], dim=1), actions[0])
+    typical_change = model.encoder.balance(latents[0] - world.latent(state))
+    weights = typical_change.clamp(min=0.1 * float(typical_change.max()) + 1e-9).reciprocal()
+
+    def loss() -> Tensor:
+        state, actions, latents = clips.draw(_BATCH)
+        error = (_predict(world, state, actions) - latents) * weights
+        # Nearly the distance, not its square: a few chaotic collisions must not blur all the gentle contacts.
+        return (error.square().sum(dim=-1) + 0.05**2).sqrt().mean()
+
+    optimise(world, loss, steps, "World model")
+
+
+@torch.no_grad()
+def prediction_errors(model: Model, clips: Clips) -> tuple[Tensor, Tensor]:
+    """Absolute errors (H, clips, O) in the task's units: the world model's, and those of predicting no change."""
+    state, actions, latents = clips.draw(4000)
+    predicted, unchanged = _predict(model.world, state, actions), model.world.latent(state).expand_as(latents)
+    return model.encoder.distance(predicted, latents), model.encoder.distance(unchanged, latents)
+
+
+@torch.no_grad()
+def coasting_steps(model: Model, clips: Clips) -> float:
+    """How many times its last step a moving object goes on for, once the robot holds still."""
+    world, objects = model.world, model.encoder.mask("object")
+    state = clips.draw(4000)[0]
+    wait = max(1, round(0.4 * model.task.rate_hz))  # long enough for the robot itself to stop
+    states = world.rollout(state, [model.actions.hold(world.last_action(state))] * 2 * wait)
+    first, second, third = (
+        ((world.latent(moment) - world.previous_latent(moment)) * objects).norm(dim=1)
+        for moment in (state, states[wait - 1], states[-1])
+    )
+    moving = first > first.mean()
+    if not moving.any() or (second / first)[moving].median() < 0.1:
+        return 0.0
+    retention = min(float((third / second)[moving].nanmedian()) ** (1 / wait), 1 - 1 / (5 * wait))
+    return float(retention / (1 - retention))
+
+
+def _predict(world: WorldModel, state: Tensor, actions: Tensor) -> Tensor:
+    return world.latent(torch.stack(world.rollout(state, actions.unbind())))
