@@ -1,0 +1,223 @@
+"""The control loop's side of a stream."""
+
+import logging
+import math
+import secrets
+from collections import deque
+from collections.abc import Mapping
+from typing import Self
+
+from grpc import StatusCode
+from numpy.typing import ArrayLike
+
+from epcc.client.buffer import ActionBuffer
+from epcc.client.episode import Episode, Observation, first_hold
+from epcc.client.link import Link
+from epcc.client.options import Expect, Limits
+from epcc.v1 import planner_pb2 as pb
+from epcc.v1.arrays import Floats, check_keys, checked
+from epcc.v1.errors import PlannerError, invalid
+from epcc.v1.limits import Envelope
+
+_log = logging.getLogger("epcc.client")
+_TRANSIENT = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
+_NO_REPLY = "no reply came in time; a simulator wants realtime=False"
+_HANDSHAKE_S = 5.0
+_DELAYS_REMEMBERED = 16  # the committed prefix covers the longest of these
+
+
+class Session:
+    """One robot's planner, remote or in-process. Use it from one thread. The keywords are described in `Options`."""
+
+    def __init__(
+        self,
+        link: Link,
+        task: str,
+        *,
+        realtime: bool = True,
+        limits: Limits | None = None,
+        expect: Expect | None = None,
+        deadline_s: float | None = None,
+        max_hold_s: float = 3.0,
+        view: bool = False,
+    ) -> None:
+        self.chunk: pb.Chunk | None = None  # the newest of this episode, with its costs, timings and view
+        self.round_trip_s = 0.0  # of that chunk; in real time, until the `act` that took it
+        self.held_steps = 0  # of this episode, for want of a plan
+        self.halted: str | None = None  # why the robot holds until `resume` or `reset`
+        self._link, self._realtime, self._view, self._max_hold_s = link, realtime, view, max_hold_s
+        self._deadline_s = (1.0 if realtime else 30.0) if deadline_s is None else deadline_s
+        if not (0 < self._deadline_s < math.inf and 0 < max_hold_s < math.inf):
+            raise ValueError("deadline_s and max_hold_s must be positive numbers of seconds.")
+        self._hello = pb.Hello(
+            task=task, limits=(limits or Limits()).message(), expectation=(expect or Expect()).message()
+        )
+        self._connected = self._closed = False
+        self._delays: deque[int] = deque(maxlen=_DELAYS_REMEMBERED)  # in steps
+        self._episode: Episode | None = None
+        self._episodes = 0
+        self._pending: pb.Query | None = None
+        self._failure = _NO_REPLY
+        try:
+            welcome, handshake_s = self._shake_hands()
+            self.task = welcome.task
+            self._envelope = Envelope.of(self.task, self._hello.limits, welcome.limits)
+        except BaseException:
+            link.close()
+            raise
+        self._hello.expectation.model_digest = self.task.model_digest  # a replica must serve the same model
+        self._first_delay = max(1, math.ceil(handshake_s * self.task.rate_hz - 1e-6))
+        self._sizes = {key.key: len(key.values) for key in self.task.observations}
+        self._acted_at = link.now()
+        self.reset()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._link.close()
+
+    def reset(self, seed: int | None = None) -> None:
+        """Start a new episode. With `realtime=False`, the same seed and observations give the same actions."""
+        self._seed = secrets.randbits(64) if seed is None else int(seed) % 2**64
+        self._episode = self._pending = self.chunk = self.halted = None
+        self.held_steps = self._hold_run = 0
+
+    def resume(self) -> None:
+        """Let a halted robot move again, from where it stands."""
+        if self.halted:
+            self.halted, self._hold_run = None, 0
+            self._start_afresh()
+
+    def act(self, observation: Mapping[str, ArrayLike]) -> Floats:
+        """The action to execute now. Call it once a control step. Keys that the task does not use are ignored.
+
+        A refused observation raises PlannerError and does not count as a step.
+        """
+        if self._closed:
+            raise ValueError("The session is closed.")
+        episode = self._observe(observation)
+        if self._realtime and not self.halted:
+            self._keep_up(episode)
+        elif not self._realtime and episode.plan_is_due:
+            self._wait_for_plan(episode)
+        self._count_hold(episode)
+        return episode.buffer.pop().copy()
+
+    def _observe(self, given: Mapping[str, ArrayLike]) -> Episode:
+        if not isinstance(given, Mapping):
+            raise invalid(f"The observation is a {type(given).__name__}; expected a dict of {list(self._sizes)}.")
+        check_keys(given, self._sizes, allow_others=True)
+        observation: Observation = {
+            key: checked(given[key], f"Observation {key!r}", (size,)) for key, size in self._sizes.items()
+        }
+        paused_s, self._acted_at = self._link.now() - self._acted_at, self._link.now()
+        if self._realtime and self._episode and paused_s * self.task.rate_hz > self.task.replan_steps + 1:
+            self._failure = f"{paused_s:.2f} s passed between calls of act; the task runs at {self.task.rate_hz:g} Hz"
+            self._start_afresh()  # what is buffered was meant for moments that have passed
+        episode = self._episode or self._begin(first_hold(self.task, self._envelope, observation))
+        episode.observe(observation)
+        return episode
+
+    def _begin(self, last_action: Floats) -> Episode:
+        self._episodes += 1
+        self._episode = Episode(self.task, self._episodes, self._seed, ActionBuffer(self._envelope, last_action))
+        self._pending = None
+        return self._episode
+
+    def _start_afresh(self) -> None:
+        """Forget plans and history, but not the last action: a gripper must stay shut."""
+        if self._episode:
+            self._begin(self._envelope.hold(self._episode.buffer.last))
+
+    def _keep_up(self, episode: Episode) -> None:
+        if self._pending:
+            waited = episode.buffer.step - self._pending.step
+            try:
+                if self._collect(episode, 0.0):
+                    self._delays.append(waited)
+                elif waited >= self._deadline_s * self.task.rate_hz:
+                    raise self._timeout()
+            except PlannerError as error:
+                self._drop_stream(error)
+        if not self._pending and episode.plan_is_due:
+            self._ask(episode, max(self._delays, default=self._first_delay))
+
+    def _wait_for_plan(self, episode: Episode) -> None:
+        # One try more than there are routes: the stream in use may have died while its server lives.
+        for tries_left in reversed(range(self._link.routes + 1)):
+            try:
+                self._ask(episode, 0)
+                if self._collect(episode, self._deadline_s):
+                    return
+                raise self._timeout()
+            except PlannerError as error:
+                self._drop_stream(error)
+                if not tries_left:
+                    raise
+
+    def _ask(self, episode: Episode, committed_steps: int) -> None:
+        if not self._connected:
+            self._open()
+        self._pending = query = episode.query(committed_steps)
+        query.want_view, query.stamp = self._view, int(self._link.now() * 1e9)
+        self._link.send(pb.PlanRequest(query=query))
+
+    def _collect(self, episode: Episode, timeout_s: float) -> bool:
+        """Wait for the pending query's chunk, passing over Welcomes and answers to abandoned queries."""
+        assert self._pending
+        awaited = (self._pending.episode, self._pending.step)
+        deadline = self._link.now() + timeout_s
+        while response := self._link.receive(deadline - self._link.now()):
+            chunk = response.chunk
+            if response.HasField("chunk") and (chunk.episode, chunk.step) == awaited:
+                episode.accept(chunk)
+                if chunk.hold_reason and not (self.chunk and self.chunk.hold_reason):
+                    _log.warning("The planner holds the robot still: %s", chunk.hold_reason)
+                self.chunk, self._pending, self._failure = chunk, None, chunk.hold_reason or _NO_REPLY
+                self.round_trip_s = self._link.now() - chunk.stamp / 1e9
+                return True
+        return False
+
+    def _count_hold(self, episode: Episode) -> None:
+        holding = not episode.buffer.has_plan or bool(self.chunk and self.chunk.hold_reason)
+        self._hold_run = self._hold_run + 1 if holding else 0
+        self.held_steps += holding
+        if self._realtime and not self.halted and self._hold_run > self._max_hold_s * self.task.rate_hz:
+            # People approach a robot that has stood still, so it must not set off by itself.
+            self.halted = f"no usable plan for {self._hold_run} steps ({self._failure})"
+            _log.warning("Halted until resume() or reset(): %s", self.halted)
+            self._start_afresh()
+
+    def _shake_hands(self) -> tuple[pb.Welcome, float]:
+        failures = []
+        for _ in range(self._link.routes):
+            started = self._link.now()
+            self._open()
+            try:
+                if response := self._link.receive(max(_HANDSHAKE_S, self._deadline_s)):
+                    return response.welcome, self._link.now() - started
+                raise PlannerError(StatusCode.DEADLINE_EXCEEDED, "The planner did not answer the handshake.")
+            except PlannerError as error:
+                if error.code not in _TRANSIENT:
+                    raise
+                failures.append(error.message)
+        raise PlannerError(StatusCode.UNAVAILABLE, "; ".join(failures))
+
+    def _open(self) -> None:
+        self._link.open()
+        self._link.send(pb.PlanRequest(hello=self._hello))
+        self._connected = True
+
+    def _drop_stream(self, error: PlannerError) -> None:
+        self._connected, self._pending, self._failure = False, None, error.message
+        if error.code not in _TRANSIENT:
+            self._start_afresh()
+            raise error
+
+    def _timeout(self) -> PlannerError:
+        return PlannerError(StatusCode.DEADLINE_EXCEEDED, f"No plan came within {self._deadline_s:g} s.")
