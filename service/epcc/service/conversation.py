@@ -1,0 +1,148 @@
+"""One robot's stream, from Hello to last chunk, without the transport."""
+
+import math
+import time
+from collections.abc import Mapping
+
+import numpy as np
+from grpc import StatusCode
+
+from epcc.planner.problem import ActionLimits, Controller, Plan, Problem, UntrustedError
+from epcc.service.handshake import agree_limits, check_expectation, describe_task
+from epcc.v1 import planner_pb2 as pb
+from epcc.v1.arrays import Floats, check_keys, pack, unpack
+from epcc.v1.errors import PlannerError, invalid, mismatch, quote
+
+_MAX_STEP = 2**53  # exact in every language's numbers
+
+
+class Conversation:
+    """Only the order of queries is remembered. A chunk depends on the Hello and its own query alone."""
+
+    def __init__(self, controllers: Mapping[str, Controller], request: pb.PlanRequest) -> None:
+        if not request.HasField("hello"):
+            raise mismatch("A stream must open with a Hello.")
+        hello = request.hello
+        if hello.task not in controllers:
+            served = ", ".join(sorted(controllers))
+            raise PlannerError(StatusCode.NOT_FOUND, f"Unknown task {quote(hello.task)}; expected one of: {served}.")
+        self._controller = controllers[hello.task]
+        self._profile = self._controller.profile
+        self._task = describe_task(hello.task, self._profile)
+        check_expectation(hello.expectation, self._task)
+        self._envelope = agree_limits(hello.limits, self._task, self._profile)
+        self._latest = (-1, -1)
+
+    def welcome(self) -> pb.PlanResponse:
+        return pb.PlanResponse(welcome=pb.Welcome(task=self._task, limits=self._envelope.message()))
+
+    def admit(self, request: pb.PlanRequest) -> pb.Query:
+        """Call in order of arrival, also for queries that will be passed over."""
+        if not request.HasField("query"):
+            raise mismatch("After the Hello, every message must be a Query.")
+        query = request.query
+        if query.step >= _MAX_STEP:
+            raise invalid(f"step is {query.step}; expected less than 2^53.")
+        if (query.episode, query.step) <= self._latest:
+            raise mismatch(
+                f"Steps out of order: (episode, step) is {(query.episode, query.step)}; "
+                f"expected one after {self._latest}."
+            )
+        self._latest = (query.episode, query.step)
+        return query
+
+    def answer(self, query: pb.Query) -> pb.PlanResponse:
+        observed, executed, committed = self._read_arrays(query)
+        actions = [committed[-1] if len(committed) else executed[-1]]
+        self._envelope.check_start(actions[0])
+        started = time.perf_counter()
+        latents = self._controller.encode(observed)
+        encode_s = time.perf_counter() - started
+        first_step = query.step + len(committed)
+        latents, executed, warm_start = self._recall(query, np.nan_to_num(latents), executed, first_step)
+        envelope = self._envelope
+        limits = ActionLimits(envelope.low, envelope.high, envelope.max_motion)
+        problem = Problem(latents, executed, committed, warm_start, limits, (query.seed, query.step), query.want_view)
+
+        chunk = pb.Chunk(episode=query.episode, step=query.step, stamp=query.stamp, first_step=first_step)
+        wanted: list[Floats | None]
+        try:
+            wanted = list(_report(self._controller.plan(problem), chunk))
+        except UntrustedError as error:
+            wanted, chunk.hold_reason = [None] * self._profile.horizon, str(error)
+        chunk.timings_s["encode"] = encode_s
+
+        for action in wanted:
+            actions.append(envelope.follow(actions[-1], action))
+        chunk.actions.CopyFrom(pack(actions[1:]))
+        chunk.resume.CopyFrom(
+            pb.Resume(
+                model_digest=self._profile.digest,
+                step=query.step,
+                latents=pack(latents),
+                executed=pack(executed),
+                plan=chunk.actions,
+                plan_step=first_step,
+            )
+        )
+        return pb.PlanResponse(chunk=chunk)
+
+    def _read_arrays(self, query: pb.Query) -> tuple[Floats, Floats, Floats]:
+        """The observed values (n, O), the actions that led to them (n, A), and the committed actions (c, A)."""
+        keys, action_size = self._profile.task.observations, len(self._task.action)
+        check_keys(query.observations, keys)
+        executed = unpack(query.executed, "executed", (range(1, self._profile.history + 1), action_size))
+        columns = [
+            unpack(query.observations[key], f"observations[{key!r}]", (len(executed), len(values)))
+            for key, values in keys.items()
+        ]
+        committed = executed[:0]
+        if query.HasField("committed"):
+            committed = unpack(query.committed, "committed", (range(self._task.max_committed_steps + 1), action_size))
+        return np.concatenate(columns, axis=1), executed, committed
+
+    def _recall(
+        self, query: pb.Query, latents: Floats, executed: Floats, first_step: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """A full history of latents and actions, and the warm start, from the query and its resume state."""
+        profile, resume, fresh = self._profile, query.resume, len(latents)
+        history, action_size = profile.history, executed.shape[1]
+        if fresh > query.step + 1:
+            raise mismatch(f"Steps out of order: {fresh} observations end at step {query.step}, so one is before 0.")
+        # Before step 0 the scene is taken to be at rest, as in training.
+        past = (latents[:1].repeat(history, 0), executed[:1].repeat(history, 0)) if fresh > query.step else None
+        warm_start = executed[:0]
+        if query.HasField("resume"):
+            if resume.model_digest != profile.digest:
+                raise mismatch(f"The resume state is of model {quote(resume.model_digest)}; expected {profile.digest}.")
+            if resume.step >= query.step:
+                raise mismatch(
+                    f"Steps out of order: step is {query.step}; expected one after resume.step {resume.step}."
+                )
+            remembered = (
+                unpack(resume.latents, "resume.latents", (history, profile.latent_size)),
+                unpack(resume.executed, "resume.executed", (history, action_size)),
+            )
+            past = remembered if resume.step == query.step - fresh else past
+            plan = unpack(resume.plan, "resume.plan", (profile.horizon, action_size))
+            if resume.plan_step <= first_step:
+                warm_start = plan[first_step - resume.plan_step :]
+        if fresh == history:
+            return latents, executed, warm_start
+        if past is None:
+            raise mismatch(
+                f"Steps are missing: got {fresh} observation(s) up to step {query.step}; expected {history}, "
+                "or all since step 0 or resume.step."
+            )
+        return np.concatenate([past[0][fresh:], latents]), np.concatenate([past[1][fresh:], executed]), warm_start
+
+
+def _report(plan: Plan, chunk: pb.Chunk) -> Floats:
+    """Copy a plan's details into the chunk, and return its actions."""
+    if not (np.isfinite(plan.actions).all() and math.isfinite(sum(plan.cost_terms.values()))):
+        raise UntrustedError("The model's prediction is not finite.")
+    chunk.cost_terms.update(plan.cost_terms)
+    chunk.timings_s.update(plan.timings_s)
+    if plan.view:
+        chunk.view.CopyFrom(pb.View(**{name: pack(np.nan_to_num(part)) for name, part in plan.view._asdict().items()}))
+    return plan.actions

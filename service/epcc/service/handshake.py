@@ -1,0 +1,55 @@
+"""Describing a task to a robot, and checking that the robot was set up for it."""
+
+import math
+
+from epcc.planner.problem import Profile
+from epcc.v1 import planner_pb2 as pb
+from epcc.v1.errors import invalid, mismatch, quote
+from epcc.v1.limits import Envelope
+
+_MAX_COMMITTED_S = 2.0  # a prediction this far ahead is of little use, and each step costs the server time
+
+
+def describe_task(name: str, profile: Profile) -> pb.Task:
+    task = profile.task
+    return pb.Task(
+        name=name,
+        model_digest=profile.digest,
+        rate_hz=task.rate_hz,
+        observations=[
+            pb.ObservationKey(key=key, values=[pb.ObservedValue(name=value.name, unit=value.unit) for value in values])
+            for key, values in task.observations.items()
+        ],
+        action=[pb.ActionValue(**value.model_dump()) for value in task.action],
+        history_steps=profile.history,
+        chunk_steps=profile.horizon,
+        replan_steps=profile.replan_steps,
+        max_committed_steps=math.ceil(_MAX_COMMITTED_S * task.rate_hz),
+    )
+
+
+def check_expectation(expected: pb.Expectation, task: pb.Task) -> None:
+    if expected.model_digest not in ("", task.model_digest):
+        raise mismatch(f"{task.name} is served by model {task.model_digest}, not {quote(expected.model_digest)}.")
+    if expected.HasField("rate_hz") and not math.isclose(expected.rate_hz, task.rate_hz, rel_tol=1e-3):
+        raise mismatch(f"{task.name} runs at {task.rate_hz:g} Hz; the robot expects {expected.rate_hz:g} Hz.")
+    vectors: dict[str, list[pb.ObservedValue] | list[pb.ActionValue]] = {
+        key.key: list(key.values) for key in task.observations
+    }
+    vectors["action"] = list(task.action)
+    for field, stated in (("name", expected.names), ("unit", expected.units)):
+        for key in stated:
+            if key not in vectors:
+                raise mismatch(f"The robot expects a key {quote(key)}; {task.name} has {list(vectors)}.")
+            actual, words = [getattr(value, field) for value in vectors[key]], list(stated[key].words)
+            if actual != words:
+                raise mismatch(f"The {field}s of {key!r} are {actual}; the robot expects {quote(words)}.")
+
+
+def agree_limits(stated: pb.Limits, task: pb.Task, profile: Profile) -> Envelope:
+    limits = [stated, pb.Limits(max_motion=profile.max_motion.tolist())]
+    if stated.HasField("pace"):
+        if not 0 < stated.pace < math.inf:
+            raise invalid(f"limits.pace is {stated.pace}; expected a positive multiple of the demonstrations' pace.")
+        limits.append(pb.Limits(max_motion=[stated.pace * float(size) for size in profile.demonstrated_motion]))
+    return Envelope.of(task, *limits)
