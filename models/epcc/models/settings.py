@@ -29,8 +29,8 @@ class SearchSettings(Record):
     rounds: int = Field(default=3, ge=1, le=64)
     elites: int = Field(default=6, ge=1)
     # The noise on each motion, in typical steps of play, falls geometrically from round to round.
-    first_noise: float = Field(default=0.7, gt=0)
-    last_noise: float = Field(default=0.25, gt=0)
+    first_noise: float = Field(default=1.8, gt=0)
+    last_noise: float = Field(default=0.6, gt=0)
 
     @model_validator(mode="after")
     def _check_elites(self) -> Self:
