@@ -1,0 +1,5 @@
+import sys
+
+from epcc.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,70 @@
+"""Score a method in simulation. EPCC plans through the real gRPC service."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from epcc.cli.arguments import add_coasting, add_json, add_seed, between
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK", help="a built-in task, such as pusht or slippery-pusht")
+    parser.add_argument("--method", choices=["epcc", "dp"], default="epcc", help="dp is the imitation baseline")
+    parser.add_argument("--episodes", type=between(int, 1), default=200, metavar="N", help="default: 200")
+    add_seed(parser, "picks the starts, which no training or tuning uses")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--bundle", type=Path, metavar="DIR", help="from `epcc train` (default: the pretrained)")
+    source.add_argument("--server", metavar="HOST:PORT", help="use a running server")
+    parser.add_argument("--cost", choices=["racing", "paper"], help="default: what the bundle says")
+    milliseconds = between(float, 0, 2000)
+    parser.add_argument("--delay-ms", type=milliseconds, default=0.0, help="the whole round trip, in simulated time")
+    parser.add_argument("--jitter-ms", type=milliseconds, default=0.0, help="adds up to this much to each round trip")
+    parser.add_argument(
+        "--noise", type=between(float, 0, 1000), default=0.0, help="on observations: a spread in pixels and degrees"
+    )
+    add_coasting(parser)
+    add_json(parser)
+
+
+def run(options: Namespace) -> None:
+    from epcc.bench.launch import running_server
+    from epcc.bench.trials import Faults, Rig
+    from epcc.client.link import GrpcLink, Link
+    from epcc.sim.tasks import find_task
+
+    task = replace(find_task(options.task), coasting_s=options.coasting)
+    faults = Faults(options.delay_ms / 1e3, options.jitter_ms / 1e3, options.noise)
+    if options.cost and (options.server or options.method == "dp"):
+        raise ValueError("--cost sets the cost of the server that eval starts, so it fits neither --server nor dp.")
+    if options.server and options.method == "dp":
+        raise ValueError("The imitation baseline runs in this process, so --server does not apply.")
+    with ExitStack() as stack:
+        link: Link
+        model = task.name
+        if options.method == "dp":
+            from epcc.bench.imitation import imitation_link
+
+            link = imitation_link(task, options.bundle)
+        elif options.server:
+            link = GrpcLink([options.server])
+        else:
+            flags = ["--cost", options.cost] if options.cost else []
+            if options.bundle:
+                model = options.bundle.resolve().name
+                flags += ["--models", str(options.bundle.resolve().parent)]
+            link = GrpcLink([stack.enter_context(running_server(f"--task={model}", *flags)).address])
+        rig = stack.enter_context(Rig(task, link, faults, model))
+        result = rig.evaluate(options.episodes, seed=options.seed, label=task.name)
+
+    if options.json:
+        run = {"task": task.name, "method": options.method, "seed": options.seed, **asdict(faults)}
+        print(
+            json.dumps(
+                run | asdict(result.scores) | {"round_trip_ms": result.round_trip_ms, "held_share": result.held_share}
+            )
+        )
+        return
+    print(f"{task.name}, {options.method}, {options.episodes} starts, with 95% intervals:\n  {result.scores.summary()}")
+    print("  a plan takes {median:.1f} ms (99th percentile {p99:.1f} ms)".format(**result.round_trip_ms))

@@ -1,0 +1,94 @@
+"""Our solver beside its peers: CPU time a plan at equal task throughput."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from tqdm import tqdm
+
+from epcc.bench.peers import CEM, MPPI, PeerSetting, cem_solver_class
+from epcc.bench.solver_trial import Point, measure, workers
+from epcc.sim.tasks import Purpose
+
+# The winners of `epcc bench solver --tune`.
+_PEERS = (
+    PeerSetting(CEM, 128, 3, noise=1.8, greed=0.06),
+    PeerSetting(MPPI, 128, 3, noise=1.8, greed=2.0),
+    PeerSetting(CEM, 128, 3, noise=1.8, greed=0.06, assisted=True),
+    PeerSetting(MPPI, 128, 3, noise=1.8, greed=15.0, assisted=True),
+)
+# (samples, rounds), cheapest first.
+_PEER_BUDGETS = ((64, 1), (192, 1), (64, 2), (128, 2), (128, 3), (256, 3), (256, 5), (384, 8))
+_OUR_BUDGETS = ((16, 1), (32, 1), (32, 2), (128, 5))
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    speedup_at_equal_throughput: float  # ours at its defaults, against the cheapest peer on the torch model
+    speedup_over_assisted: float  # the same, when the peers are given our runtime and proposal network
+    episodes: int
+    default: Point
+    peer: Point
+    assisted_peer: Point
+    points: list[Point]
+
+    def table(self) -> str:
+        lines = [f"{'solver':<40}{'rollouts':>10}{'CPU ms':>9}{'success':>9}   throughput"]
+        lines += [
+            f"{point.label:<40}{f'{point.samples}×{point.rounds}':>10}{point.cpu_ms:>9.2f}{point.success_rate:>9.1%}"
+            f"   {point.throughput:.4f} ± {point.throughput_error:.4f}"
+            for point in self.points
+        ]
+        for speedup, peer in (
+            (self.speedup_at_equal_throughput, self.peer),
+            (self.speedup_over_assisted, self.assisted_peer),
+        ):
+            reach = "equal throughput" if matches(peer, self.default) else "its best throughput, which is below ours"
+            lines.append(
+                f"{speedup:.1f}× less time a plan than {peer.label} ({peer.samples}×{peer.rounds}), at {reach}"
+            )
+        return "\n".join(lines)
+
+
+def matches(peer: Point, ours: Point) -> bool:
+    return peer.throughput >= ours.throughput - ours.throughput_error
+
+
+def rival(peers: Sequence[Point], ours: Point) -> Point:
+    """Each solver's cheapest setting within a standard error of our throughput, or else its best; then the fastest."""
+    entries = []
+    for solver in {point.solver for point in peers}:
+        own = [point for point in peers if point.solver == solver]
+        best = max(own, key=lambda point: point.throughput)
+        entries.append(min((point for point in own if matches(point, ours)), key=lambda p: p.cpu_ms, default=best))
+    return min(entries, key=lambda point: point.cpu_ms)
+
+
+def run_benchmark(episodes: int, seed: int) -> Benchmark:
+    cem_solver_class()  # fails now if it is missing
+    with workers() as pool, tqdm(desc="Settings measured", unit="setting") as progress:
+
+        def submit(setting: PeerSetting | dict[str, object]) -> Future[Point]:
+            future = pool.submit(measure, setting, episodes, Purpose.REPORT, seed)
+            future.add_done_callback(lambda _: progress.update())
+            return future
+
+        futures = [submit({}), *(submit({"samples": samples, "rounds": rounds}) for samples, rounds in _OUR_BUDGETS)]
+        default = futures[0].result()
+        with ThreadPoolExecutor(len(_PEERS)) as threads:
+            sweeps = list(threads.map(lambda peer: _sweep(peer, default, submit), _PEERS))
+        ours = sorted((future.result() for future in futures), key=lambda point: point.cpu_ms)
+    peers = [point for sweep in sweeps for point in sweep]
+    in_torch, assisted = (rival([p for p in peers if p.assisted == kind], default) for kind in (False, True))
+    speedups = in_torch.cpu_ms / default.cpu_ms, assisted.cpu_ms / default.cpu_ms
+    return Benchmark(*speedups, episodes, default, in_torch, assisted, ours + peers)
+
+
+def _sweep(peer: PeerSetting, ours: Point, submit: Callable[[PeerSetting], Future[Point]]) -> list[Point]:
+    """Raise the budget until the peer has caught up: dearer settings could not change the result."""
+    points = []
+    for samples, rounds in _PEER_BUDGETS:
+        points.append(submit(replace(peer, samples=samples, rounds=rounds)).result())
+        if matches(points[-1], ours):
+            break
+    return points

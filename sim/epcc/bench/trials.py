@@ -1,0 +1,113 @@
+"""Running a planner in the simulator."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from tqdm import trange
+
+from epcc.bench.network import SimulatedNetwork
+from epcc.bench.scores import Scores, score
+from epcc.client import Session
+from epcc.client.link import Link
+from epcc.data.episodes import Floats
+from epcc.sim.pusht import Observation
+from epcc.sim.tasks import Purpose, SimTask, start_seed
+from epcc.v1 import planner_pb2 as pb
+
+
+@dataclass(frozen=True)
+class Faults:
+    delay_s: float = 0.0  # the whole round trip
+    jitter_s: float = 0.0
+    noise: float = 0.0  # on observations, in the task's noise unit
+
+
+@dataclass
+class Trial:
+    completion_s: float | None = None  # when the successful hold began
+    observations: list[Observation] = field(default_factory=list)  # the true ones, at each step that was acted on
+    actions: list[Floats] = field(default_factory=list)
+    chunks: list[pb.Chunk | None] = field(default_factory=list)  # the newest at each step
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Scores
+    completions_s: list[float | None]
+    round_trip_ms: dict[str, float]  # "median" and "p99", on the real clock
+    held_share: float  # of steps, for want of a plan
+
+
+class Rig:
+    """A simulator and a client session. Only observations reach the planner."""
+
+    def __init__(
+        self, task: SimTask, link: Link, faults: Faults | None = None, model: str | None = None, view: bool = False
+    ) -> None:
+        """`model` is the name that the planner is served under, by default the task's."""
+        self.task, self._faults = task, faults or Faults()
+        self._environment = task.make()
+        self._network = SimulatedNetwork(link, self._faults.delay_s, self._faults.jitter_s)
+        self._session = Session(
+            self._network,
+            model or task.name,
+            realtime=self._network.delays,
+            view=view,
+            # Sized so that the delay under test is endured, not taken for a dead server.
+            deadline_s=1.0 + self._faults.delay_s + self._faults.jitter_s,
+            max_hold_s=task.limit_s,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._session.close()
+        self._environment.close()
+
+    def run(self, start: int) -> Trial:
+        task, trial = self.task, Trial()
+        hold_steps, last_step = round(task.hold_s * task.rate_hz), round(task.limit_s * task.rate_hz)
+        sensor = np.random.default_rng([start, 1])
+        self._session.reset(start)
+        observation, info = self._environment.reset(seed=start)
+        since = 0
+        for step in itertools.count():
+            since = since if info["is_success"] else step + 1
+            if step - since >= hold_steps:
+                trial.completion_s = since / task.rate_hz
+                break
+            if since + hold_steps > last_step:  # too late for a whole hold
+                break
+            trial.observations.append(observation)
+            trial.actions.append(self._session.act(self._sense(observation, sensor)))
+            trial.chunks.append(self._session.chunk)
+            observation, _, _, _, info = self._environment.step(trial.actions[-1])
+            self._network.tick(1 / task.rate_hz)
+        return trial
+
+    def trials(self, episodes: int, purpose: Purpose, seed: int, label: str | None) -> Iterator[Trial]:
+        """With a label, shows progress."""
+        for episode in trange(episodes, desc=label, unit="episode", leave=False, disable=None if label else True):
+            yield self.run(start_seed(purpose, seed, episode))
+
+    def evaluate(
+        self, episodes: int, purpose: Purpose = Purpose.REPORT, seed: int = 0, label: str | None = None
+    ) -> Evaluation:
+        self._network.round_trips_s.clear()
+        completions, held, steps = [], 0, 0
+        for trial in self.trials(episodes, purpose, seed, label):
+            completions.append(trial.completion_s)
+            held, steps = held + self._session.held_steps, steps + len(trial.actions)
+        median, p99 = 1e3 * np.quantile(self._network.round_trips_s, [0.5, 0.99])
+        scores = score(completions, self.task.hold_s, self.task.limit_s)
+        return Evaluation(scores, completions, {"median": float(median), "p99": float(p99)}, held / steps)
+
+    def _sense(self, observation: Observation, sensor: np.random.Generator) -> Observation:
+        if not self._faults.noise:
+            return observation
+        spreads = {key: self._faults.noise * np.array(unit) for key, unit in self.task.noise_unit.items()}
+        return {key: sensor.normal(values, spreads[key]).astype(np.float32) for key, values in observation.items()}
