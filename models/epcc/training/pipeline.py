@@ -1,12 +1,14 @@
 """From two recordings to a model and its manifest."""
 
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from epcc.data.episodes import Episodes
 from epcc.models.bundle import Manifest
@@ -83,5 +85,6 @@ def _generator_training(model: Model, demonstrations: Steps, steps: int, seed: i
 
 def _train_generator(model: Model, demonstrations: Steps, steps: int, seed: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports it, and ends this process
+    tqdm.set_lock(threading.RLock())  # its default is a system semaphore, which a killed process would leak
     with repeatable(seed):
         train_generator(model, demonstrations, steps)

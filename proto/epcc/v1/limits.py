@@ -52,7 +52,7 @@ class Envelope:
         """From more than a step outside the bounds, no action could keep both to them and to the largest motion."""
         hold = self.hold(previous)
         for index in np.flatnonzero((hold < self.low - self.max_motion) | (hold > self.high + self.max_motion)):
-            value = self.values[index]
+            value = self.values[int(index)]
             raise mismatch(
                 f"{value.name} starts at {hold[index]:g} {value.unit}, more than a step outside its limits "
                 f"{self.low[index]:g}..{self.high[index]:g}. Move the robot inside them first."

@@ -18,7 +18,7 @@ _PEERS = (
     PeerSetting(MPPI, 128, 3, noise=1.8, greed=15.0, assisted=True),
 )
 # (samples, rounds), cheapest first.
-_PEER_BUDGETS = ((64, 1), (192, 1), (64, 2), (128, 2), (128, 3), (256, 3), (256, 5), (384, 8))
+_PEER_BUDGETS = ((64, 1), (192, 1), (64, 2), (64, 3), (128, 2), (64, 4), (128, 3), (256, 3), (256, 5), (384, 8))
 _OUR_BUDGETS = ((16, 1), (32, 1), (32, 2), (128, 5))
 
 

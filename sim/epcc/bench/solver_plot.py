@@ -39,6 +39,6 @@ def draw_sweep(result: Benchmark, path: Path) -> None:
         minor_formatter=NullFormatter(),
     )
     axes.set_title(f"{TASK.name}, {result.episodes} starts: {result.speedup_at_equal_throughput:.1f}× less time a plan")
-    axes.legend(loc="lower right")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     with replacing(path) as draft:
         figure.savefig(draft, dpi=100)

@@ -11,7 +11,7 @@ from epcc.bench.solver_trial import measure, workers
 from epcc.sim.tasks import Purpose
 
 _BUDGET = (128, 3)
-_NOISES = (0.8, 1.2, 1.8, 2.6)
+_NOISES = (0.4, 0.8, 1.2, 1.8, 2.6)
 _GREEDS = {CEM: (0.025, 0.06), MPPI: (2.0, 15.0)}
 
 

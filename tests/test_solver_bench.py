@@ -1,0 +1,56 @@
+import json
+
+import pytest
+import torch
+from test_planner import problem_at
+
+from epcc.bench import solver_bench
+from epcc.bench.peers import CEM, MPPI, PeerPlanner, PeerSetting
+from epcc.bench.solver_trial import Point
+from epcc.cli.main import main
+
+
+def point(solver, cpu_ms, throughput):
+    return Point(solver, 1, 1, False, cpu_ms, 1.0, throughput, 0.002)
+
+
+OURS = point("EPCC", 1, 0.150)
+
+
+def test_the_rival_is_the_cheapest_setting_within_a_standard_error():
+    peers = [point("a", 2, 0.147), point("a", 5, 0.1485), point("a", 9, 0.16), point("b", 7, 0.15)]
+    assert solver_bench.rival(peers, OURS) == peers[1]
+
+
+def test_a_peer_that_never_catches_up_is_timed_at_its_best():
+    peers = [point("a", 2, 0.10), point("a", 4, 0.14), point("a", 9, 0.13), point("b", 7, 0.15)]
+    assert solver_bench.rival(peers, OURS) == peers[1]
+
+
+@pytest.mark.parametrize(("solver", "greed"), [(CEM, 0.1), (MPPI, 5.0)])
+@pytest.mark.parametrize("assisted", [False, True])
+def test_a_peer_lowers_our_cost_as_its_budget_grows(bundle, solver, greed, assisted):
+    costs = []
+    for samples, rounds in ((16, 1), (256, 8)):
+        peer = PeerPlanner(
+            bundle, PeerSetting(solver, samples, rounds, 0.3, greed, best_guess=False, assisted=assisted)
+        )
+        plan = peer.plan(problem_at(peer, want_view=True))
+        stages, encoder = peer.stages, bundle.model.encoder
+        problem = problem_at(peer)
+        state = stages.begin(torch.tensor(problem.latents[None]), torch.tensor(problem.executed[None]))
+        track = stages.cost.track(encoder(torch.tensor(plan.view.contour[None])))
+        actions = bundle.model.actions.encode(torch.tensor(plan.actions)).reshape(1, 1, -1)
+        costs.append(stages.cost(state, track, actions).total.item())
+    assert costs[1] < costs[0]
+
+
+def test_the_benchmark_runs_the_real_peers_and_draws_them(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(solver_bench, "_PEER_BUDGETS", [(128, 3)])
+    monkeypatch.setattr(solver_bench, "_OUR_BUDGETS", [(24, 2)])
+    assert main(["bench", "solver", "--episodes", "3", "--json", "--out", str(tmp_path / "plot.png")]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [each["solver"] for each in result["points"]] == ["EPCC", "EPCC", CEM, MPPI, CEM, MPPI]
+    assert all(each["success_rate"] > 0.5 for each in result["points"])
+    assert result["speedup_at_equal_throughput"] == result["peer"]["cpu_ms"] / result["default"]["cpu_ms"]
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
