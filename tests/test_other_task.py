@@ -1,5 +1,7 @@
 """Nothing is wired to Push-T: the defaults train and serve a task of other actions, dimensions and units."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import toy
@@ -8,9 +10,13 @@ from conftest import train_toy
 from epcc.bench.launch import running_server
 from epcc.bench.network import SimulatedNetwork
 from epcc.client import Limits, Session, connect
-from epcc.models.bundle import load_bundle
+from epcc.data.episodes import DataError, Episodes
+from epcc.models.bundle import Bundle, load_bundle
+from epcc.planner.planner import Planner
 from epcc.service.local import LocalLink, connect_local
 from epcc.service.registry import load_planners
+from epcc.training.pipeline import train
+from epcc.training.task_file import TaskFile, read_task_file
 
 STARTS = range(12)
 
@@ -80,3 +86,41 @@ def test_training_is_repeatable_and_takes_the_task_files_planner_settings(toy_fi
     first, second = load_bundle(tmp_path / "a"), load_bundle(tmp_path / "b")
     assert first.digest == second.digest
     assert (first.manifest.planner.cost.kind, first.manifest.planner.cost.horizon) == ("paper", 12)
+
+
+@pytest.mark.parametrize(
+    ("factors", "words"), [([1000, 1, 1, 1], "tow bounds it to -40..40 mm"), ([1, 1, 0, 1], "play never moves dz")]
+)
+def test_play_that_could_not_serve_the_task_is_refused(toy_files, factors, words):
+    play = toy.record(toy.Tow.play, range(5), 20)
+    play = replace(play, actions=play.actions * np.float32(factors))
+    with pytest.raises(DataError, match=words):
+        train(read_task_file(toy_files / "tow.toml"), toy.record(toy.Tow.expert, range(3), 20), play)
+
+
+@pytest.mark.parametrize(("joints", "angle"), [(1, False), (3, True), (26, False)])
+def test_a_robot_without_objects_trains_and_moves_the_demonstrated_way(joints, angle):
+    names = [f"q{joint}" for joint in range(joints)]
+    task = TaskFile(
+        name="joints",
+        rate_hz=30,
+        observations={"q": [{"name": name, "unit": "rad", "role": "robot", "angle": angle} for name in names]},
+        action=[{"name": name, "unit": "rad", "low": -2, "high": 2, "commands": name} for name in names],
+    )
+
+    def record(moves):
+        paths = random.uniform(-0.3, 0.3, (40, 1, joints)) + moves.cumsum(axis=1)
+        paths[..., 2:3] = 0  # a joint that never moves
+        return Episodes.join([Episodes.single([{"q": q} for q in path[:-1]], path[1:]) for path in paths])
+
+    random = np.random.default_rng(0)
+    shown, played = record(np.full((40, 100, joints), 0.005)), record(random.normal(0, 0.03, (40, 100, joints)))
+    trained = train(task, shown, played, effort=0.01)
+    planner = Planner(Bundle(trained.manifest, trained.model, "digest"))
+    position = np.zeros(joints)
+    with Session(LocalLink({"joints": planner}), "joints", realtime=False) as session:
+        session.reset(0)
+        for _ in range(10):
+            position = session.act({"q": position})
+    assert np.delete(position, slice(2, 3)).mean() > 10 * 0.005
+    assert not position[2:3].any()

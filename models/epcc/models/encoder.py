@@ -35,6 +35,8 @@ class StateEncoder(nn.Module):
         return torch.tensor([float(source.role == role) for source in self.sources])
 
     def fit(self, observed: Tensor) -> None:
+        if not self._plain:
+            return
         plain = observed[:, self._plain]
         self.centre.copy_(plain.mean(dim=0))
         spread = pool(plain.var(dim=0), [source.unit for source in self.sources[: len(self._plain)]]).sqrt()

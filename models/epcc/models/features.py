@@ -5,9 +5,7 @@ from torch import Tensor, nn
 
 from epcc.models.encoder import StateEncoder
 
-NATIVE_BFLOAT16 = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu.get_capabilities().get(
-    "avx512_bf16", False
-)
+NATIVE_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 _MAX_FRAMES = 3  # features multiply with each; arms' many joint angles would swamp the network
 
 

@@ -28,12 +28,10 @@ class ContourGenerator(nn.Module):
         self.moves = nn.Buffer(1 - encoder.mask("goal"), persistent=False)
         self.robot = nn.Buffer(encoder.mask("robot"), persistent=False)  # (D,) 1 at the robot's dimensions
         self.step = nn.Buffer(torch.ones(encoder.size))  # (D,) root mean square change in a step of the demonstrations
-        self.reach = nn.Buffer(
-            torch.ones(shape.points, encoder.size)
-        )  # (L, D) the same from the latent to each point; 0 at goals
-        self.demonstrated_motion = nn.Buffer(
-            torch.zeros(action_size)
-        )  # (A,) the demonstrations' largest motion, in the action space's units
+        # (L, D) the same from the latent to each point; 0 at goals.
+        self.reach = nn.Buffer(torch.ones(shape.points, encoder.size))
+        # (A,) the demonstrations' largest motion, in the action space's units.
+        self.demonstrated_motion = nn.Buffer(torch.zeros(action_size))
 
     def condition(self, latent: Tensor, change: Tensor) -> Tensor:
         """A latent (B, D) and its change over the last step (B, D) → (B, 2D)"""
@@ -49,9 +47,6 @@ class ContourGenerator(nn.Module):
         at_rest = 1 / (1 + 4 * (change / self.step).square().sum(dim=1, keepdim=True))
         stray, flow_noise = noise.split_with_sizes([len(self.step), self.flow.sample_size], dim=1)
         nearby = latent + at_rest * stray * (_STRAY_AT_REST * self.step * self.moves)
-        offsets = self.flow.sample(
-            self.condition(nearby, change), (temperature + (1 - temperature) * at_rest) * flow_noise
-        )
-        return torch.cat(
-            [latent[:, None], latent[:, None] + offsets.reshape(-1, *self.reach.shape) * self.reach], dim=1
-        )
+        flow_noise = (temperature + (1 - temperature) * at_rest) * flow_noise
+        offsets = self.flow.sample(self.condition(nearby, change), flow_noise).reshape(-1, *self.reach.shape)
+        return torch.cat([latent[:, None], latent[:, None] + offsets * self.reach], dim=1)

@@ -19,7 +19,7 @@ def describe(error: ValidationError) -> str:
 
 
 class ObservedValue(Record):
-    name: str
+    name: str = Field(min_length=1)
     unit: str
     role: Literal["robot", "object", "goal"] = "object"  # a goal stays as it is, whatever the robot does
     angle: bool = False  # wraps around; its unit is "rad" or "deg"
@@ -34,7 +34,7 @@ class ObservedValue(Record):
 class ActionValue(Record):
     """An absolute action holds still by repeating itself, and a relative one by being zero."""
 
-    name: str
+    name: str = Field(min_length=1)
     unit: str
     low: float
     high: float
@@ -58,7 +58,7 @@ class ActionValue(Record):
 
 
 class TaskSpec(Record):
-    name: str
+    name: str = Field(min_length=1)
     rate_hz: float = Field(gt=0)
     observations: dict[str, Annotated[tuple[ObservedValue, ...], Field(min_length=1)]] = Field(min_length=1)
     action: tuple[ActionValue, ...] = Field(min_length=1)

@@ -36,9 +36,8 @@ class WorldModel(nn.Module):
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
         self.linear = Affine(inputs, self.state_size)  # also shifts the history along
-        self.correction = nn.Buffer(
-            torch.zeros(self.head.out_features, self.state_size)
-        )  # sums the gated head into the newest latent, at the scale of the linear fit's error
+        # Sums the gated head into the newest latent, at the scale of the linear fit's error.
+        self.correction = nn.Buffer(torch.zeros(self.head.out_features, self.state_size))
         self.moves = nn.Buffer(1 - encoder.mask("goal"), persistent=False)  # (D,) 0 at goals
 
     def state(self, latents: Tensor, actions: Tensor) -> Tensor:

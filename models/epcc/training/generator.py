@@ -44,6 +44,5 @@ def train_generator(model: Model, demonstrations: Steps, steps: int) -> None:
         clean = offsets * moves / generator.reach.clamp(min=1e-9)
         return generator.flow.loss(generator.condition(start, heading), clean.flatten(1))
 
-    optimise(
-        generator, loss, steps, "Contour generator", rate=0.01, decay=0.3, line=1
-    )  # a few hundred episodes are easily memorised
+    # Heavy decay, because a few hundred episodes are easily memorised.
+    optimise(generator, loss, steps, "Contour generator", rate=0.01, decay=0.3, line=1)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from epcc.data.episodes import Episodes
+from epcc.data.episodes import DataError, Episodes
 from epcc.models.bundle import Manifest
 from epcc.models.model import Model
 from epcc.training.defaults import default_settings
@@ -46,6 +46,7 @@ def train(task: TaskFile, demonstrations: Episodes, play: Episodes, seed: int = 
         model = Model(spec, task.shape).requires_grad_(False)
         model.encoder.fit(played.observed)
         model.actions.fit(played.previous, played.actions)
+        _check_play_moves(model, shown)
         training, held_out = Clips(model, played, held_out=False), Clips(model, played, held_out=True)
         with _generator_training(model, shown, steps(_GENERATOR_STEPS), seed):
             train_world(model, training, steps(_WORLD_STEPS))
@@ -65,6 +66,14 @@ def train(task: TaskFile, demonstrations: Episodes, play: Episodes, seed: int = 
         },
     )
     return Trained(manifest, model, errors, changes)
+
+
+def _check_play_moves(model: Model, demonstrations: Steps) -> None:
+    """Plans keep within the motions of play, so an action that play leaves alone could never move."""
+    needed = model.actions.motion(demonstrations.previous, demonstrations.actions).any(dim=0)
+    for value, is_needed, covered in zip(model.task.action, needed, model.actions.play_motion, strict=True):
+        if is_needed and not covered:
+            raise DataError(f"The play never moves {value.name}, but the demonstrations do. Record play that moves it.")
 
 
 @contextmanager

@@ -47,6 +47,14 @@ def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
     previous = np.roll(episodes.actions, 1, axis=0)
     starts = episodes.ends - episodes.lengths
     for index, value in enumerate(task.action):
+        # Stray commands past a bound are common. Many, or far ones, mean that the units or the columns differ.
+        low, high = np.quantile(episodes.actions[:, index], [0.01, 0.99])
+        slack = 0.1 * (value.high - value.low)
+        if low < value.low - slack or high > value.high + slack:
+            raise DataError(
+                f"{episodes.name} has {value.name} from {low:g} to {high:g}; "
+                f"{task.name} bounds it to {value.low:g}..{value.high:g} {value.unit}."
+            )
         hold = observed[starts, names.index(value.commands)] if value.commands else value.initial or 0.0
         previous[starts, index] = hold
     return Steps(episodes, torch.tensor(observed), torch.tensor(episodes.actions), torch.tensor(previous))
