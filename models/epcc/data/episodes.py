@@ -42,12 +42,16 @@ class Episodes:
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.ends, prepend=0)
 
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        return self.ends - self.lengths
+
     def slices(self) -> Iterator[slice]:
-        return (slice(end - length, end) for end, length in zip(self.ends, self.lengths, strict=True))
+        return map(slice, self.starts, self.ends)
 
     def windows(self, before: int, after: int) -> NDArray[np.int64]:
         """Rows `t - before .. t + after` for every step `t`, repeating an episode's first and last rows."""
-        first = np.repeat(self.ends - self.lengths, self.lengths)
+        first = np.repeat(self.starts, self.lengths)
         last = np.repeat(self.ends - 1, self.lengths)
         rows = np.arange(len(self.actions))[:, None] + np.arange(-before, after + 1)
         return np.asarray(rows.clip(first[:, None], last[:, None]))

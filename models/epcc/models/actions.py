@@ -45,7 +45,7 @@ class ActionSpace(nn.Module):
         return actions - self.hold(previous)
 
 
-def largest_motion(motions: Tensor, quantile: float = 0.99) -> Tensor:
-    """(steps, A) → (A,). Counts only steps that move, or a gripper that seldom switches would be held shut."""
+def largest_motion(motions: Tensor) -> Tensor:
+    """(steps, A) → (A,): the 99th percentile of the steps that move. Of all steps, it would hold a gripper shut."""
     sizes = motions.abs()
-    return sizes.where(sizes > 0, torch.nan).nanquantile(quantile, dim=0).nan_to_num(0.0)
+    return sizes.where(sizes > 0, torch.nan).nanquantile(0.99, dim=0).nan_to_num(0.0)

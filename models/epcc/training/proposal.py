@@ -60,11 +60,9 @@ def train_proposal(model: Model, settings: PlannerSettings, demonstrations: Step
 
 def _starts(stages: Stages, demonstrations: Steps, play: Steps) -> Tensor:
     """States at rest: along the demonstrations, and twice as many where episodes of play begin."""
-    firsts = torch.from_numpy(play.episodes.ends - play.episodes.lengths)
-    shown, played = (
-        torch.randint(len(demonstrations.observed), (10_000,)),
-        firsts[torch.randint(len(firsts), (20_000,))],
-    )
+    firsts = torch.from_numpy(play.episodes.starts)
+    shown = torch.randint(len(demonstrations.observed), (10_000,))
+    played = firsts[torch.randint(len(firsts), (20_000,))]
     observed = torch.cat([demonstrations.observed[shown], play.observed[played]])
     holds = stages.model.actions.hold(torch.cat([demonstrations.previous[shown], play.previous[played]]))
     history = stages.model.world.history

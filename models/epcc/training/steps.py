@@ -30,6 +30,17 @@ class Steps:
 
 
 def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
+    _check_fit(episodes, task)
+    observed = np.concatenate([episodes.observations[key] for key in task.observations], axis=1)
+    names = [value.name for value in task.observed]
+    previous, starts = np.roll(episodes.actions, 1, axis=0), episodes.starts
+    for index, value in enumerate(task.action):
+        hold = observed[starts, names.index(value.commands)] if value.commands else value.initial or 0.0
+        previous[starts, index] = hold
+    return Steps(episodes, torch.tensor(observed), torch.tensor(episodes.actions), torch.tensor(previous))
+
+
+def _check_fit(episodes: Episodes, task: TaskSpec) -> None:
     columns = {key: episodes.observations[key] for key in task.observations}
     sizes = {key: len(values) for key, values in task.observations.items()} | {"action": len(task.action)}
     for key, column in (columns | {"action": episodes.actions}).items():
@@ -41,11 +52,6 @@ def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
         raise DataError(
             f"{episodes.name} was recorded at {episodes.rate_hz} Hz; {task.name} runs at {task.rate_hz:g} Hz."
         )
-
-    observed = np.concatenate(list(columns.values()), axis=1)
-    names = [value.name for value in task.observed]
-    previous = np.roll(episodes.actions, 1, axis=0)
-    starts = episodes.ends - episodes.lengths
     for index, value in enumerate(task.action):
         # Stray commands past a bound are common. Many, or far ones, mean that the units or the columns differ.
         low, high = np.quantile(episodes.actions[:, index], [0.01, 0.99])
@@ -55,6 +61,3 @@ def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
                 f"{episodes.name} has {value.name} from {low:g} to {high:g}; "
                 f"{task.name} bounds it to {value.low:g}..{value.high:g} {value.unit}."
             )
-        hold = observed[starts, names.index(value.commands)] if value.commands else value.initial or 0.0
-        previous[starts, index] = hold
-    return Steps(episodes, torch.tensor(observed), torch.tensor(episodes.actions), torch.tensor(previous))

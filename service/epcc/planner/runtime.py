@@ -21,7 +21,7 @@ class Graph:
         self._names = [f"input_{index}" for index in range(len(examples))]
         graph = io.BytesIO()
         with warnings.catch_warnings():
-            # Shapes are meant to be fixed. The tracing exporter takes a second where its successor takes a minute.
+            # It warns that shapes become fixed, which is meant, and that the tracing exporter is deprecated.
             warnings.simplefilter("ignore")
             torch.onnx.export(
                 _Traced(owner, stage).eval(),

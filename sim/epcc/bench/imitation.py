@@ -90,7 +90,7 @@ def train_imitation(
             return model.flow.loss(encoder(seen).flatten(1), clean.flatten(1))
 
         optimise(model, loss, max(1, round(effort * _TRAINING_STEPS)), "Imitation", rate=0.01, decay=0.3)
-    return manifest, model.requires_grad_(False)
+    return manifest, model
 
 
 class Imitation:

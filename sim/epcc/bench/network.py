@@ -15,10 +15,10 @@ class SimulatedNetwork:
     A round trip takes `delay_s` plus a uniform 0..`jitter_s`, planning included, and replies stay in order.
     """
 
-    def __init__(self, link: Link, delay_s: float = 0.0, jitter_s: float = 0.0, seed: int = 0) -> None:
+    def __init__(self, link: Link, delay_s: float = 0.0, jitter_s: float = 0.0) -> None:
         self.round_trips_s: list[float] = []  # of chunks, on the real clock
         self._link, self._delay_s, self._jitter_s = link, delay_s, jitter_s
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(0)
         self._now = 0.0
         self._replies: deque[tuple[float, pb.PlanResponse]] = deque()
 

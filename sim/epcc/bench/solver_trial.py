@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 
@@ -37,16 +37,12 @@ class Point:
         return f"{self.solver}, assisted" if self.assisted else self.solver
 
 
-@dataclass
 class _Timed:
     """A controller that adds up the CPU time of another."""
 
-    planner: Planner
-    plans: int = field(default=0, init=False)
-    cpu_s: float = field(default=0.0, init=False)
-
-    def __post_init__(self) -> None:
-        self.profile = self.planner.profile
+    def __init__(self, planner: Planner) -> None:
+        self.planner, self.profile = planner, planner.profile
+        self.plans, self.cpu_s = 0, 0.0
 
     def encode(self, observed: Floats) -> Floats:
         started = time.process_time()

@@ -1,7 +1,6 @@
 """Running a planner in the simulator."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -89,17 +88,14 @@ class Rig:
             self._network.tick(1 / task.rate_hz)
         return trial
 
-    def trials(self, episodes: int, purpose: Purpose, seed: int, label: str | None) -> Iterator[Trial]:
-        """With a label, shows progress."""
-        for episode in trange(episodes, desc=label, unit="episode", leave=False, disable=None if label else True):
-            yield self.run(start_seed(purpose, seed, episode))
-
     def evaluate(
         self, episodes: int, purpose: Purpose = Purpose.REPORT, seed: int = 0, label: str | None = None
     ) -> Evaluation:
+        """With a label, shows progress."""
         self._network.round_trips_s.clear()
         completions, held, steps = [], 0, 0
-        for trial in self.trials(episodes, purpose, seed, label):
+        for episode in trange(episodes, desc=label, unit="episode", leave=False, disable=None if label else True):
+            trial = self.run(start_seed(purpose, seed, episode))
             completions.append(trial.completion_s)
             held, steps = held + self._session.held_steps, steps + len(trial.actions)
         median, p99 = 1e3 * np.quantile(self._network.round_trips_s, [0.5, 0.99])
