@@ -59,12 +59,30 @@ def new_link(request):
     return lambda: LocalLink(planners)
 
 
+@pytest.fixture
+def talk(new_link):
+    """Sends requests on a new stream, one at a time, and returns the last response."""
+
+    def talk(*requests):
+        link = new_link()
+        link.open()
+        try:
+            for request in requests:
+                link.send(request)
+                response = link.receive(30)
+            return response
+        finally:
+            link.close()
+
+    return talk
+
+
 @pytest.fixture(scope="session")
 def toy_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("toy")
     (folder / "tow.toml").write_text(toy.TASK_FILE)
-    write_replay(toy.record(toy.Tow.expert, range(1000, 1200), 130), folder / "demos.zarr")
-    write_replay(toy.record(toy.Tow.play, range(2000, 2300), 50), folder / "play.zarr")
+    write_replay([toy.record(toy.Tow.expert, range(1000, 1200), 130)], folder / "demos.zarr")
+    write_replay([toy.record(toy.Tow.play, range(2000, 2300), 50)], folder / "play.zarr")
     return folder
 
 

@@ -49,7 +49,7 @@ def test_a_bundle_keeps_its_digest_when_written_again_or_resaved(bundle, folder)
         (lambda folder: (folder / MANIFEST).write_text('{"format_'), "is not JSON"),
         (lambda folder: (folder / MANIFEST).write_text("[" * 100_000), "recursion"),
         (lambda folder: (folder / MANIFEST).write_text("[]"), "JSON object"),
-        (lambda folder: edit_manifest(folder, lambda f: f.update(format_version=2)), "format version is 2"),
+        (lambda folder: edit_manifest(folder, lambda f: f.update(format_version=3)), "format version is 3"),
         (lambda folder: edit_manifest(folder, lambda f: f["task"].pop("rate_hz")), "task.rate_hz: Field required"),
         (lambda folder: edit_manifest(folder, lambda f: f["shape"]["world"].update(width=7)), "size mismatch"),
         (lambda folder: edit_manifest(folder, lambda f: f["planner"]["search"].update(samples=10**9)), "samples"),
@@ -100,7 +100,9 @@ def test_an_interruption_in_the_middle_of_the_swap_restores_the_earlier_bundle(b
 @pytest.fixture
 def recording(tmp_path):
     steps = np.arange(10, dtype=np.float32).reshape(5, 2)
-    write_replay(Episodes({"state": steps}, -steps, np.array([2, 5]), rate_hz=10, credit="A lab"), tmp_path / "r.zarr")
+    write_replay(
+        [Episodes({"state": steps}, -steps, np.array([2, 5]), rate_hz=10, credit="A lab")], tmp_path / "r.zarr"
+    )
     return tmp_path / "r.zarr"
 
 
@@ -110,7 +112,7 @@ def test_a_recording_reads_back_and_is_never_overwritten(recording):
     assert episodes.observations["state"][4].tolist() == (-episodes.actions[4]).tolist() == [8, 9]
     assert episodes.windows(1, 1).tolist() == [[0, 0, 1], [0, 1, 1], [2, 2, 3], [2, 3, 4], [3, 4, 4]]
     with pytest.raises(DataError, match="never overwritten"):
-        write_replay(episodes, recording)
+        write_replay([episodes], recording)
 
 
 def put(path, index, value):

@@ -25,24 +25,6 @@ def query(step=0, count=1, state=STATE, **fields):
     return pb.PlanRequest(query=pb.Query(step=step, **defaults | fields))
 
 
-@pytest.fixture
-def talk(new_link):
-    """Sends requests on a new stream, one at a time, and returns the last response."""
-
-    def talk(*requests):
-        link = new_link()
-        link.open()
-        try:
-            for request in requests:
-                link.send(request)
-                response = link.receive(30)
-            return response
-        finally:
-            link.close()
-
-    return talk
-
-
 def refusal(talk, *requests):
     with pytest.raises(PlannerError) as caught:
         talk(*requests)

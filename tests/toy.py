@@ -70,10 +70,10 @@ class Tow:
         return [*motion.clip(-40, 40), np.clip(self.opening + self.random.normal(0, 0.05), 0, 1)]
 
 
-def record(policy, seeds, steps):
+def record(policy, seeds, steps, kind=Tow):
     episodes = []
     for seed in seeds:
-        scene, observations, actions = Tow(seed), [], [[0, 0, 0, 0.5]]
+        scene, observations, actions = kind(seed), [], [[0, 0, 0, 0.5]]
         for _ in range(steps):
             observations.append(scene.observe())
             actions.append(policy(scene, actions[-1]))
@@ -82,8 +82,8 @@ def record(policy, seeds, steps):
     return Episodes.join(episodes)
 
 
-def steps_to_finish(seed, act, limit=150):
-    scene = Tow(seed)
+def steps_to_finish(seed, act, limit=150, kind=Tow):
+    scene = kind(seed)
     for step in range(limit):
         if scene.done:
             return step

@@ -1,11 +1,13 @@
 """Episodes in memory, packed end to end."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from epcc.data.frames import Frames
 
 Floats = NDArray[np.float32]
 
@@ -21,21 +23,50 @@ class Episodes:
     observations: Mapping[str, Floats]  # each (steps, size)
     actions: Floats  # (steps, size)
     ends: NDArray[np.int64]  # (episodes,) the row after each episode's last
+    frames: Mapping[str, Frames] = field(default_factory=dict)  # by camera
     rate_hz: float | None = None  # None where the recording does not say
     name: str = "The recording"
     credit: str = ""
 
     @classmethod
-    def single(cls, observations: Sequence[Mapping[str, Floats]], actions: Sequence[Floats]) -> Self:
-        columns = {key: np.array([row[key] for row in observations], np.float32) for key in observations[0]}
-        return cls(columns, np.array(actions, np.float32), np.array([len(actions)]))
+    def single(cls, observations: Sequence[Mapping[str, NDArray[Any]]], actions: Sequence[Floats]) -> Self:
+        """Each observation holds vectors, and perhaps images."""
+        stacks = {key: np.array([row[key] for row in observations]) for key in observations[0]}
+        columns = {key: stack.astype(np.float32) for key, stack in stacks.items() if stack.ndim == 2}
+        frames = {key: Frames(stack) for key, stack in stacks.items() if key not in columns}
+        return cls(columns, np.array(actions, np.float32), np.array([len(actions)]), frames)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            {key: np.concatenate([part.observations[key] for part in parts]) for key in parts[0].observations},
-            np.concatenate([part.actions for part in parts]),
-            np.cumsum(np.concatenate([part.lengths for part in parts])),
+        """Takes its rate, name and credit from the first part."""
+        first = parts[0]
+        return replace(
+            first,
+            observations={
+                key: np.concatenate([part.observations[key] for part in parts]) for key in first.observations
+            },
+            actions=np.concatenate([part.actions for part in parts]),
+            ends=np.cumsum(np.concatenate([part.lengths for part in parts])),
+            frames={key: Frames(np.concatenate([part.frames[key].stack[:] for part in parts])) for key in first.frames},
+        )
+
+    def head(self, steps: int) -> Self:
+        """The first `steps` rows."""
+        return replace(
+            self,
+            observations={key: column[:steps] for key, column in self.observations.items()},
+            actions=self.actions[:steps],
+            ends=self.ends[self.starts < steps].clip(max=steps),
+            frames={key: Frames(frames.stack[:steps]) for key, frames in self.frames.items()},
+        )
+
+    def only(self, rows: NDArray[np.int64]) -> Self:
+        """These rising rows, without their frames. An episode ends wherever rows are left out."""
+        episodes = np.searchsorted(self.ends, rows, side="right")
+        breaks = np.flatnonzero((np.diff(rows) > 1) | (np.diff(episodes) > 0)) + 1
+        columns = {key: column[rows] for key, column in self.observations.items()}
+        return replace(
+            self, observations=columns, actions=self.actions[rows], ends=np.append(breaks, len(rows)), frames={}
         )
 
     @property
