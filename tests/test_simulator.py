@@ -6,9 +6,11 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from epcc.bench.collect import collect_play
+from epcc.data.episodes import Episodes
 from epcc.data.replay import Replay
-from epcc.sim.play import DEMONSTRATION_STEP
-from epcc.sim.pusht import PushT, at_goal
+from epcc.sim.pusht import PushT
+from epcc.sim.pusht_layout import at_goal
+from epcc.sim.pusht_play import DEMONSTRATION_STEP
 from epcc.sim.tasks import TASKS, Purpose, start_seed
 
 
@@ -56,7 +58,7 @@ def test_the_goal_is_twenty_pixels_and_twenty_degrees(shift, degrees, expected):
 
 @pytest.mark.parametrize("pace", [1, 3, 5])
 def test_play_has_about_the_chosen_pace_and_moves_the_block(pace):
-    play = collect_play(TASKS["pusht"], 20_000, pace, seed=0)
+    play = Episodes.join(list(collect_play(TASKS["pusht"], 20_000, pace, seed=0)))
     steps = np.concatenate([np.diff(play.observations["state"][rows], axis=0) for rows in play.slices()])
     assert len(play.actions) == 20_000
     assert np.linalg.norm(steps[:, :2], axis=1).mean() == pytest.approx(pace * DEMONSTRATION_STEP, rel=0.15)

@@ -4,3 +4,4 @@ import gymnasium
 
 gymnasium.register("epcc/PushT-v0", "epcc.sim.pusht:PushT")
 gymnasium.register("epcc/SlipperyPushT-v0", "epcc.sim.pusht:PushT", kwargs={"coasting_s": 0.75})
+gymnasium.register("epcc/Cube-v0", "epcc.sim.cube:Cube")

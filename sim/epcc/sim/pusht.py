@@ -9,37 +9,13 @@ import pymunk
 from gymnasium import spaces
 
 from epcc.data.episodes import Floats
-
-SIZE = 512
-RATE_HZ = 10
-PUSHER_RADIUS = 15
-BLOCK_PARTS = (((-60, 30), (60, 30), (60, 0), (-60, 0)), ((-15, 30), (-15, 120), (15, 120), (15, 30)))
-BLOCK_CENTRE = (0, 45)
-GOAL = (256.0, 256.0, math.pi / 4)
-GOAL_DISTANCE = 20
-GOAL_ANGLE = math.radians(20)
+from epcc.sim.observation import Observation, frame_space, vector_space
+from epcc.sim.pusht_camera import PushTCamera
+from epcc.sim.pusht_layout import BLOCK_CENTRE, BLOCK_PARTS, PUSHER_RADIUS, RATE_HZ, SIZE, at_goal
 
 _SUBSTEPS = 10
 _DT = 1 / (RATE_HZ * _SUBSTEPS)
 _STIFFNESS, _DAMPING = 100, 20  # of the pusher's PD loop: 1/s² and 1/s
-
-Observation = dict[str, Floats]
-
-
-def at_goal(state: Floats) -> bool:
-    turn = math.remainder(state[4] - GOAL[2], math.tau)
-    return math.dist(state[2:4], GOAL[:2]) <= GOAL_DISTANCE and abs(turn) <= GOAL_ANGLE
-
-
-def to_table(points: Any, pose: Any) -> Floats:
-    """Place points (..., 2) of the block's frame on the table, given its pose (x, y, angle)."""
-    cos, sin = math.cos(pose[2]), math.sin(pose[2])
-    return np.asarray(np.asarray(points) @ [[cos, sin], [-sin, cos]] + np.asarray(pose[:2]), np.float32)
-
-
-def on_table(observation: Observation) -> bool:
-    centre = to_table(BLOCK_CENTRE, observation["state"][2:])
-    return bool(centre.min() >= 0 and centre.max() <= SIZE)
 
 
 class PushT(gymnasium.Env[Observation, Floats]):
@@ -47,15 +23,18 @@ class PushT(gymnasium.Env[Observation, Floats]):
 
     The block's velocity decays with the time constant `coasting_s`. An episode never ends by itself: `is_success`
     in the info says whether the block is at the goal now. `reset(options={"state": ...})` restores a state at rest.
+    With `pixels`, there is also the view from above, and the pusher's position as `agent_pos`.
     """
 
-    def __init__(self, coasting_s: float = 0.0) -> None:
+    def __init__(self, coasting_s: float = 0.0, pixels: bool = False) -> None:
         if not 0 <= coasting_s < math.inf:
             raise ValueError(f"The coasting time must be a number of seconds, 0 or more; got {coasting_s}.")
         self.coasting_s = coasting_s
+        self._camera = PushTCamera() if pixels else None
         self.action_space = spaces.Box(0, SIZE, (2,), np.float32)
         # The pusher is kinematic and can squeeze the block through a wall, so positions have no bounds.
-        self.observation_space = spaces.Dict({"state": spaces.Box(-np.inf, np.inf, (5,), np.float32)})  # type: ignore[assignment]
+        seen = {"pixels": frame_space(), "agent_pos": vector_space(2)} if pixels else {}
+        self.observation_space = spaces.Dict({"state": vector_space(5), **seen})  # type: ignore[assignment]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -90,7 +69,10 @@ class PushT(gymnasium.Env[Observation, Floats]):
 
     def _observe(self) -> tuple[Observation, dict[str, Any]]:
         state = np.array([*self._pusher.position, *self._block.position, self._block.angle % math.tau], np.float32)
-        return {"state": state}, {"is_success": at_goal(state)}
+        observation: Observation = {"state": state}
+        if self._camera:
+            observation |= {"pixels": self._camera.capture(state), "agent_pos": state[:2]}
+        return observation, {"is_success": at_goal(state)}
 
     def _build(self) -> None:
         self._space = pymunk.Space()

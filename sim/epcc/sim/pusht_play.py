@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from epcc.data.episodes import Floats
-from epcc.sim.pusht import BLOCK_CENTRE, BLOCK_PARTS, SIZE, Observation, to_table
+from epcc.sim.observation import Observation
+from epcc.sim.pusht_layout import BLOCK_CENTRE, BLOCK_PARTS, SIZE, to_table
 
 DEMONSTRATION_STEP = 9.5  # px that the pusher moves in a step of the human recording, on average
 _OUTLINE = np.array([corner for part in BLOCK_PARTS for corner in part], float)
