@@ -1,6 +1,6 @@
 """Everything that is learned for one task."""
 
-from torch import nn
+from torch import Tensor, nn
 
 from epcc.models.actions import ActionSpace
 from epcc.models.encoder import StateEncoder
@@ -8,6 +8,7 @@ from epcc.models.generator import ContourGenerator, GeneratorShape
 from epcc.models.inverse import InverseModel
 from epcc.models.proposal import Proposal, ProposalShape
 from epcc.models.task import Record, TaskSpec
+from epcc.models.vision import Eyes
 from epcc.models.world import WorldModel, WorldShape
 
 
@@ -18,9 +19,10 @@ class ModelShape(Record):
 
 
 class Model(nn.Module):
-    def __init__(self, task: TaskSpec, shape: ModelShape) -> None:
+    def __init__(self, task: TaskSpec, shape: ModelShape, eyes: Eyes | None = None) -> None:
         super().__init__()
         self.task = task
+        self.eyes = eyes or Eyes(task)
         self.encoder = StateEncoder(task)
         self.actions = ActionSpace(task)
         self.world = WorldModel(self.encoder, self.actions.size, shape.world)
@@ -30,3 +32,8 @@ class Model(nn.Module):
             self.encoder, self.world.state_size, shape.generator.points, self.actions.size, shape.proposal
         )
         self.eval()
+
+    def fit_scales(self, observed: Tensor, previous: Tensor, actions: Tensor) -> None:
+        """From the steps of play, in the task's units."""
+        self.encoder.fit(observed)
+        self.actions.fit(previous, actions)

@@ -1,6 +1,7 @@
 """The task spec: what the numbers that a robot sends and receives mean."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -57,23 +58,57 @@ class ActionValue(Record):
         return self
 
 
+class SeenObject(Record):
+    """Something that training discovered in a camera's view."""
+
+    role: Literal["object", "goal"]
+    radius: int = Field(ge=1, le=1024)  # px
+    symmetry: int = Field(ge=0, le=12)  # how often it looks the same in a whole turn; 0 if it shows no angle
+
+
+class Camera(Record):
+    """Frames are RGB, resized to this many pixels."""
+
+    width: int = Field(ge=32, le=256)
+    height: int = Field(ge=32, le=256)
+    objects: tuple[SeenObject, ...] = Field(default=(), max_length=16)
+
+    def values(self, key: str) -> list[ObservedValue]:
+        """What the visual encoder makes of a frame."""
+        values = []
+        for number, seen in enumerate(self.objects, start=1):
+            name = f"{key}_{seen.role}{number}"
+            values += [ObservedValue(name=f"{name}_{axis}", unit=f"px of {key}", role=seen.role) for axis in "xy"]
+            if seen.symmetry:
+                values.append(ObservedValue(name=f"{name}_angle", unit="rad", role=seen.role, angle=True))
+        return values
+
+
 class TaskSpec(Record):
     name: str = Field(min_length=1)
     rate_hz: float = Field(gt=0)
     observations: dict[str, Annotated[tuple[ObservedValue, ...], Field(min_length=1)]] = Field(min_length=1)
+    cameras: dict[str, Camera] = Field(default_factory=dict, max_length=8)
     action: tuple[ActionValue, ...] = Field(min_length=1)
 
     @property
     def observed(self) -> list[ObservedValue]:
-        """Every observed value, in the order in which the keys are concatenated."""
-        return [value for values in self.observations.values() for value in values]
+        """Every observed value, key after key, and then those that the cameras give."""
+        seen = [camera.values(key) for key, camera in self.cameras.items()]
+        return [value for values in (*self.observations.values(), *seen) for value in values]
+
+    def with_cameras(self, cameras: Iterable[Camera]) -> Self:
+        """A copy with each camera replaced, in order."""
+        return self.model_validate(dict(self) | {"cameras": dict(zip(self.cameras, cameras, strict=True))})
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         names = Counter(value.name for value in self.observed)
         if repeated := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"observed values need distinct names; repeated: {', '.join(repeated)}")
-        if "action" in self.observations:
+        if both := self.observations.keys() & self.cameras.keys():
+            raise ValueError(f"{min(both)!r} is the key of both a camera and a vector")
+        if "action" in (*self.observations, *self.cameras):
             raise ValueError("'action' cannot be an observation key: recordings keep the actions under it")
         if all(value.role != "robot" for value in self.observed):
             raise ValueError('give the values that the robot observes of itself role = "robot"')

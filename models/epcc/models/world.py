@@ -15,6 +15,7 @@ class WorldShape(Record):
     history: int = Field(default=2, ge=2, le=16)  # latents that a prediction takes; two give a velocity
     width: int = Field(default=80, ge=1, le=2048)
     depth: int = Field(default=5, ge=1, le=16)
+    doubts: bool = False  # it also predicts the size of its own error
 
 
 class WorldModel(nn.Module):
@@ -35,6 +36,7 @@ class WorldModel(nn.Module):
         self.head = nn.Linear(shape.width, self.head_gates.count * encoder.size)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
+        self.doubt_head = nn.Linear(shape.width, 1) if shape.doubts else None
         self.linear = Affine(inputs, self.state_size)  # also shifts the history along
         # Sums the gated head into the newest latent, at the scale of the linear fit's error.
         self.correction = nn.Buffer(torch.zeros(self.head.out_features, self.state_size))
@@ -56,19 +58,30 @@ class WorldModel(nn.Module):
 
     def next(self, state: Tensor, action: Tensor) -> Tensor:
         """(rows, S), (rows, A) → (rows, S)"""
-        rows = torch.cat([state, action], dim=1)
-        residual = self.head(self.hidden(self.features(rows)))
-        if self.head_gates.count > 1:
-            residual = residual * self.head_gates(rows)
-        return torch.addmm(self.linear(rows), residual, self.correction)
+        return self._step(state, action)[0]
 
     def rollout(self, state: Tensor, actions: Iterable[Tensor]) -> list[Tensor]:
         """(rows, S) and H actions (rows, A) → the state after each."""
-        states = []
+        return self.doubtful_rollout(state, actions)[0]
+
+    def doubtful_rollout(self, state: Tensor, actions: Iterable[Tensor]) -> tuple[list[Tensor], Tensor | None]:
+        """Also the logarithm of the error to expect of each step (H, rows), in typical steps of play."""
+        states, hiddens = [], []
         for action in actions:
-            state = self.next(state, action)
+            state, hidden = self._step(state, action)
             states.append(state)
-        return states
+            hiddens.append(hidden)
+        if self.doubt_head is None:
+            return states, None
+        return states, self.doubt_head(torch.cat(hiddens)).reshape(len(states), -1)
+
+    def _step(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        rows = torch.cat([state, action], dim=1)
+        hidden = self.hidden(self.features(rows))
+        residual = self.head(hidden)
+        if self.head_gates.count > 1:
+            residual = residual * self.head_gates(rows)
+        return torch.addmm(self.linear(rows), residual, self.correction), hidden
 
     def fit_linear(self, state: Tensor, action: Tensor, next_latent: Tensor) -> None:
         """Set everything but the network."""

@@ -12,24 +12,31 @@ _MOMENTUM = 0.95
 
 
 class Muon:
-    """Ours, because torch's always works in bfloat16, which is 25 times slower on CPUs that lack it."""
+    """Ours, because torch's always works in bfloat16, which is 25 times slower on CPUs that lack it.
+
+    A convolution's weights count as a matrix with a row for each output.
+    """
 
     def __init__(self, matrices: Sequence[Tensor], decay: float) -> None:
         by_shape = defaultdict(list)
         for matrix in matrices:
             by_shape[matrix.shape].append(matrix)
-        self._groups = [(group, torch.zeros(len(group), *shape)) for shape, group in by_shape.items()]
+        self._groups = [
+            (group, group[0].new_zeros(len(group), shape[0], shape[1:].numel())) for shape, group in by_shape.items()
+        ]
         self._decay = decay
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         for matrices, momentum in self._groups:
-            gradients = torch.stack([matrix.grad for matrix in matrices if matrix.grad is not None])
+            gradients = torch.stack([matrix.grad.flatten(1) for matrix in matrices if matrix.grad is not None])
             momentum.lerp_(gradients, 1 - _MOMENTUM)
             updates = orthogonalise(gradients.lerp_(momentum, _MOMENTUM))
             rows, columns = momentum.shape[1:]
             for matrix, update in zip(matrices, updates, strict=True):
-                matrix.mul_(1 - rate * self._decay).sub_(update, alpha=rate * max(1, rows / columns) ** 0.5)
+                matrix.mul_(1 - rate * self._decay).sub_(
+                    update.view_as(matrix), alpha=rate * max(1, rows / columns) ** 0.5
+                )
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:

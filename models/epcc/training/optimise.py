@@ -24,6 +24,16 @@ def repeatable(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+def scaled(effort: float) -> Callable[[int], int]:
+    """Scales a usual number of training steps."""
+    return lambda usual: max(1, round(effort * usual))
+
+
+def best_device() -> torch.device:
+    """Where the visual encoder trains and runs over recordings. The other networks are too small to gain from a GPU."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
 def optimise(
     model: nn.Module,
     loss: Callable[[], Tensor],
@@ -41,7 +51,7 @@ def optimise(
     hidden: list[Tensor] = []
     other: list[Tensor] = []
     for name, parameter in model.named_parameters():
-        (hidden if parameter.ndim == 2 and "head" not in name else other).append(parameter)
+        (hidden if parameter.ndim >= 2 and "head" not in name else other).append(parameter)
     muon, adam = Muon(hidden, decay), torch.optim.AdamW(other, weight_decay=0, fused=True)
     model.train()
     progress = trange(steps, desc=label, unit="step", position=line, mininterval=0.1 if sys.stderr.isatty() else 15)

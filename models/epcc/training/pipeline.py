@@ -13,12 +13,14 @@ from tqdm import tqdm
 from epcc.data.episodes import DataError, Episodes
 from epcc.models.bundle import Manifest
 from epcc.models.model import Model
+from epcc.models.vision import Eyes
 from epcc.training.defaults import default_settings
 from epcc.training.generator import train_generator
-from epcc.training.optimise import repeatable
+from epcc.training.optimise import repeatable, scaled
 from epcc.training.proposal import train_proposal
-from epcc.training.steps import Steps, read_steps
+from epcc.training.steps import Steps, read_steps, source_of
 from epcc.training.task_file import TaskFile
+from epcc.training.vision.seeing import see
 from epcc.training.world import Clips, coasting_steps, prediction_errors, train_world
 
 _WORLD_STEPS = 35_000
@@ -34,19 +36,21 @@ class Trained:
     changes: Tensor  # the same for a model that predicts no change
 
 
-def train(task: TaskFile, demonstrations: Episodes, play: Episodes, seed: int = 0, effort: float = 1.0) -> Trained:
-    """`effort` scales the number of training steps."""
-
-    def steps(usual: int) -> int:
-        return max(1, round(effort * usual))
-
-    spec = task.spec
-    shown, played = read_steps(demonstrations, spec), read_steps(play, spec)
+def train(
+    task: TaskFile,
+    demonstrations: Episodes,
+    play: Episodes,
+    seed: int = 0,
+    effort: float = 1.0,
+    eyes: Eyes | None = None,
+) -> Trained:
+    """A task with cameras needs its trained `eyes`."""
+    steps, spec = scaled(effort), task.spec.with_cameras(eye.camera for eye in eyes or ())
     with repeatable(seed):
-        model = Model(spec, task.shape).requires_grad_(False)
-        model.encoder.fit(played.observed)
-        model.actions.fit(played.previous, played.actions)
-        _check_play_moves(model, shown)
+        model = Model(spec, task.shape, eyes).requires_grad_(False)
+        shown, played = (read_steps(see(spec, model.eyes, episodes), spec) for episodes in (demonstrations, play))
+        model.fit_scales(played.observed, played.previous, played.actions)
+        _keep_to_needed_actions(model, shown)
         training, held_out = Clips(model, played, held_out=False), Clips(model, played, held_out=True)
         with _generator_training(model, shown, steps(_GENERATOR_STEPS), seed):
             train_world(model, training, steps(_WORLD_STEPS))
@@ -58,7 +62,7 @@ def train(task: TaskFile, demonstrations: Episodes, play: Episodes, seed: int = 
         task=spec,
         shape=task.shape,
         planner=settings,
-        data={"demonstrations": shown.source, "play": played.source},
+        data={"demonstrations": source_of(demonstrations), "play": source_of(play)},
         seed=seed,
         held_out_error={
             value.name: tuple(float(f"{error:.3g}") for error in by_step)
@@ -68,12 +72,13 @@ def train(task: TaskFile, demonstrations: Episodes, play: Episodes, seed: int = 
     return Trained(manifest, model, errors, changes)
 
 
-def _check_play_moves(model: Model, demonstrations: Steps) -> None:
-    """Plans keep within the motions of play, so an action that play leaves alone could never move."""
+def _keep_to_needed_actions(model: Model, demonstrations: Steps) -> None:
+    """Plans keep within the motions of play, and leave alone any action that the demonstrations leave alone."""
     needed = model.actions.motion(demonstrations.previous, demonstrations.actions).any(dim=0)
     for value, is_needed, covered in zip(model.task.action, needed, model.actions.play_motion, strict=True):
         if is_needed and not covered:
             raise DataError(f"The play never moves {value.name}, but the demonstrations do. Record play that moves it.")
+    model.actions.play_motion.mul_(needed)
 
 
 @contextmanager

@@ -20,18 +20,18 @@ class Steps:
     actions: Tensor  # (steps, A) taken on seeing the observation
     previous: Tensor  # (steps, A) that led to the observation; a hold where an episode starts
 
-    @property
-    def source(self) -> Source:
-        episodes = self.episodes
-        return Source(name=episodes.name, episodes=len(episodes.ends), steps=len(self.actions), credit=episodes.credit)
-
     def windows(self, before: int, after: int) -> Tensor:
         return torch.from_numpy(self.episodes.windows(before, after))
 
 
+def source_of(episodes: Episodes) -> Source:
+    return Source(name=episodes.name, episodes=len(episodes.ends), steps=len(episodes.actions), credit=episodes.credit)
+
+
 def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
-    _check_fit(episodes, task)
-    observed = np.concatenate([episodes.observations[key] for key in task.observations], axis=1)
+    """A camera's values must be among the observations: see `vision.seeing`."""
+    check_fit(episodes, task)
+    observed = np.concatenate([episodes.observations[key] for key in (*task.observations, *task.cameras)], axis=1)
     names = [value.name for value in task.observed]
     previous, starts = np.roll(episodes.actions, 1, axis=0), episodes.starts
     for index, value in enumerate(task.action):
@@ -40,13 +40,20 @@ def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
     return Steps(episodes, torch.tensor(observed), torch.tensor(episodes.actions), torch.tensor(previous))
 
 
-def _check_fit(episodes: Episodes, task: TaskSpec) -> None:
+def check_fit(episodes: Episodes, task: TaskSpec) -> None:
     columns = {key: episodes.observations[key] for key in task.observations}
     sizes = {key: len(values) for key, values in task.observations.items()} | {"action": len(task.action)}
     for key, column in (columns | {"action": episodes.actions}).items():
         if column.shape[1] != sizes[key]:
             raise DataError(
                 f"{episodes.name} has {column.shape[1]} values under {key!r}; {task.name} has {sizes[key]}."
+            )
+    for key, frames in episodes.frames.items():
+        (height, width), camera = frames.stack.shape[1:3], task.cameras.get(key)
+        if camera and abs(width / height * camera.height - camera.width) > 0.03 * camera.width:
+            raise DataError(
+                f"{episodes.name} has {width}×{height} frames under {key!r}, which {camera.width}×{camera.height} would"
+                " distort. Give the camera a width and height in the same ratio."
             )
     if episodes.rate_hz not in (None, task.rate_hz):
         raise DataError(

@@ -11,6 +11,7 @@ from epcc.training.steps import Steps
 
 _UNROLL = 2
 _BATCH = 512
+_DOUBT = 0.2  # weight of learning its own error
 _HELD_OUT_SHARE = 0.03
 _HELD_OUT_HORIZON = 8
 
@@ -28,9 +29,13 @@ class Clips:
         if not len(self._rows):
             raise DataError(f"Play needs two or more episodes, each of more than {_HELD_OUT_HORIZON} steps.")
 
+    def draw_rows(self, count: int) -> Tensor:
+        """(count, K + H) consecutive rows of the play."""
+        return self._rows[torch.randint(len(self._rows), (count,))]
+
     def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """States (count, S), the actions that follow (H, count, A), and the latents after them (H, count, D)."""
-        rows = self._rows[torch.randint(len(self._rows), (count,))]
+        rows = self.draw_rows(count)
         past, future = rows[:, : self._world.history], rows[:, self._world.history :].T
         return self._world.state(self._latents[past], self._actions[past]), self._actions[future], self._latents[future]
 
@@ -40,16 +45,27 @@ def train_world(model: Model, clips: Clips, steps: int) -> None:
     state, actions, latents = clips.draw(100_000)
     world.fit_linear(state, actions[0], latents[0])
     model.inverse.fit(torch.cat([world.latent(state), *latents[: model.inverse.span - 1]], dim=1), actions[0])
-    typical_change = model.encoder.balance(latents[0] - world.latent(state))
-    weights = typical_change.clamp(min=0.1 * float(typical_change.max()) + 1e-9).reciprocal()
+    weights = change_weights(model, clips)
+    optimise(world, lambda: prediction_loss(world, *clips.draw(_BATCH), weights), steps, "World model")
 
-    def loss() -> Tensor:
-        state, actions, latents = clips.draw(_BATCH)
-        error = (_predict(world, state, actions) - latents) * weights
-        # Nearly the distance, not its square: a few chaotic collisions must not blur all the gentle contacts.
-        return (error.square().sum(dim=-1) + 0.05**2).sqrt().mean()
 
-    optimise(world, loss, steps, "World model")
+def change_weights(model: Model, clips: Clips) -> Tensor:
+    """(D,): counts each latent dimension in typical steps of play."""
+    state, _, latents = clips.draw(100_000)
+    typical_change = model.encoder.balance(latents[0] - model.world.latent(state))
+    return typical_change.clamp(min=0.1 * float(typical_change.max()) + 1e-9).reciprocal()
+
+
+def prediction_loss(world: WorldModel, state: Tensor, actions: Tensor, latents: Tensor, weights: Tensor) -> Tensor:
+    """The first three are those of `Clips.draw`."""
+    states, doubts = world.doubtful_rollout(state, actions.unbind())
+    error = (world.latent(torch.stack(states)) - latents) * weights
+    # Nearly the distance, not its square: a few chaotic collisions must not blur all the gentle contacts.
+    distances = (error.square().sum(dim=-1) + 0.05**2).sqrt()
+    if doubts is None:
+        return distances.mean()
+    # Least where exp(doubt) is the mean distance, however rare the large ones are.
+    return (distances + _DOUBT * (doubts.clamp(max=5).exp() - distances.detach() * doubts)).mean()
 
 
 @torch.no_grad()

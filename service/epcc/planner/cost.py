@@ -89,7 +89,7 @@ class ContouringCost(nn.Module):
         robots, candidates, action_size = int(actions.shape[0]), int(actions.shape[1]), self.world.action_size
         start = state[:, None].expand(-1, candidates, -1)
         each_step = actions.flatten(0, 1).split_with_sizes([action_size] * self.settings.horizon, dim=1)
-        states = self.world.rollout(start.flatten(0, 1), each_step)
+        states, doubts = self.world.doubtful_rollout(start.flatten(0, 1), each_step)
         probed = torch.cat(states) @ self.lead_probe
         if self.coasts:
             probed = torch.cat([probed, states[-1] @ self.rest_probe])
@@ -100,6 +100,8 @@ class ContouringCost(nn.Module):
 
         previous = torch.cat([self.world.last_action(start), actions[..., :-action_size]], dim=2)
         smoothness = self.settings.smoothness_weight * (actions - previous).square().sum(dim=2)
+        if doubts is not None and self.racing and self.settings.doubt_weight:
+            squares = squares + self.settings.doubt_weight * doubts.clamp(max=5).exp().sum(dim=0).reshape(robots, -1)
         return Costs(squares - alignment[-1].amax(dim=1) + smoothness, smoothness, alignment)
 
     def terms(self, track: Track, costs: Costs, candidate: Tensor) -> Tensor:

@@ -15,12 +15,15 @@ from epcc.models.encoder import StateEncoder
 from epcc.models.flow import Flow, FlowShape
 from epcc.models.folder import read_folder
 from epcc.models.task import Record, TaskSpec
+from epcc.models.vision import Eyes
 from epcc.planner.problem import Plan, Problem, Profile
 from epcc.planner.runtime import Graph
+from epcc.planner.sight import Sight
 from epcc.service.local import LocalLink
 from epcc.sim.tasks import SimTask
-from epcc.training.optimise import optimise, repeatable
-from epcc.training.steps import read_steps
+from epcc.training.optimise import optimise, repeatable, scaled
+from epcc.training.steps import read_steps, source_of
+from epcc.training.vision.seeing import see
 
 PRETRAINED = Path(__file__).parent / "pretrained"
 _HISTORY = 2
@@ -30,7 +33,7 @@ _BATCH = 512
 _STRAY = 2.5  # largest spread of the noise on training states, in steps of the demonstrations
 _JITTER = 0.7  # the same, drawn apart for the two observations
 # Scales the starting noise. Tuned for each table: on a slippery one, any wobble spoils the hold.
-_TEMPERATURES = {"pusht": 0.75, "slippery-pusht": 0.2}
+_TEMPERATURES = {"pusht": 0.75, "slippery-pusht": 0.2, "cube": 1.0}
 
 
 class ImitationManifest(Record):
@@ -42,9 +45,10 @@ class ImitationManifest(Record):
 
 
 class ImitationModel(nn.Module):
-    def __init__(self, manifest: ImitationManifest) -> None:
+    def __init__(self, manifest: ImitationManifest, eyes: Eyes | None = None) -> None:
         super().__init__()
         task = manifest.task
+        self.eyes = eyes or Eyes(task)
         self.encoder, self.actions = StateEncoder(task), ActionSpace(task)
         self.flow = Flow(self.encoder, _HISTORY * self.encoder.size, _CHUNK * self.actions.size, manifest.shape)
         self.reach = nn.Buffer(torch.ones(_CHUNK, self.actions.size))
@@ -64,12 +68,14 @@ class ImitationModel(nn.Module):
 
 
 def train_imitation(
-    task: TaskSpec, demonstrations: Episodes, seed: int = 0, effort: float = 1.0
+    task: TaskSpec, demonstrations: Episodes, seed: int = 0, effort: float = 1.0, eyes: Eyes | None = None
 ) -> tuple[ImitationManifest, ImitationModel]:
-    shown = read_steps(demonstrations, task)
-    manifest = ImitationManifest(task=task, demonstrations=shown.source, seed=seed)
+    """A task with cameras needs trained `eyes`, which stay frozen."""
+    task = task.with_cameras(eye.camera for eye in eyes or ())
+    manifest = ImitationManifest(task=task, demonstrations=source_of(demonstrations), seed=seed)
     with repeatable(seed):
-        model = ImitationModel(manifest)
+        model = ImitationModel(manifest, eyes)
+        shown = read_steps(see(task, model.eyes, demonstrations), task)
         encoder = model.encoder
         encoder.fit(shown.observed)
         model.actions.fit(shown.previous, shown.actions)
@@ -89,7 +95,7 @@ def train_imitation(
             clean = (chunks[batch] - model.anchor(seen[:, 0])) / model.reach
             return model.flow.loss(encoder(seen).flatten(1), clean.flatten(1))
 
-        optimise(model, loss, max(1, round(effort * _TRAINING_STEPS)), "Imitation", rate=0.01, decay=0.3)
+        optimise(model.flow, loss, scaled(effort)(_TRAINING_STEPS), "Imitation", rate=0.01, decay=0.3)
     return manifest, model
 
 
@@ -104,6 +110,7 @@ class Imitation:
         self.profile = Profile(
             manifest.task, digest, _HISTORY, _CHUNK, manifest.replan_steps, size, unlimited, demonstrated
         )
+        self.see = Sight(manifest.task, model.eyes)
         self._model, self._temperature = model, temperature
         self._noise_shape = (1, model.flow.sample_size)
         self._sample = Graph(model, model.forward, torch.ones(1, _HISTORY, size), torch.zeros(self._noise_shape))
@@ -123,4 +130,6 @@ class Imitation:
 
 def imitation_link(task: SimTask, folder: Path | None = None) -> LocalLink:
     """The baseline behind the client's interface: the same handshake, buffer and checks, without a socket."""
-    return LocalLink({task.name: Imitation(folder or PRETRAINED / task.imitation, _TEMPERATURES[task.name])})
+    return LocalLink(
+        {task.name: Imitation(folder or PRETRAINED / task.imitation, _TEMPERATURES[task.name.removesuffix("-pixels")])}
+    )

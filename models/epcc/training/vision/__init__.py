@@ -1,0 +1,1 @@
+"""Learning to see from play, without labels."""
