@@ -16,26 +16,29 @@ TASKS = {"pusht": (0.0, 450), "slippery-pusht": (math.exp(-1 / 0.75), 600)}  # t
 def run_episode(env: gymnasium.Env, planner: Session, seed: int, steps: int) -> float | None:
     """The seconds until the block came to the goal and stayed, or None."""
     planner.reset(seed)
-    state, _ = env.reset(seed=seed)
+    seen, info = env.reset(seed=seed)
     since = 0
     for step in range(steps + 1):
-        turn = math.remainder(state[4] - math.pi / 4, math.tau)
-        if math.dist(state[2:4], (256, 256)) > 20 or abs(turn) > math.radians(20):
+        *place, angle = info["block_pose"]
+        if math.dist(place, (256, 256)) > 20 or abs(math.remainder(angle - math.pi / 4, math.tau)) > math.radians(20):
             since = step + 1
         elif step - since >= HOLD_STEPS:
             return since / 10
-        state, *_ = env.step(planner.act({"state": state}))
+        seen, *_, info = env.step(planner.act(seen if isinstance(seen, dict) else {"state": seen}))
     return None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", nargs="?", choices=TASKS, default="pusht")
+    parser.add_argument("task", nargs="?", choices=[*TASKS, *(f"{name}-pixels" for name in TASKS)], default="pusht")
     parser.add_argument("--server", default="127.0.0.1:50051")
     parser.add_argument("--episodes", type=int, default=10)
     options = parser.parse_args()
-    damping, steps = TASKS[options.task]
-    env = gymnasium.make("gym_pusht:gym_pusht/PushT-v0", damping=damping, disable_env_checker=True).unwrapped
+    damping, steps = TASKS[options.task.removesuffix("-pixels")]
+    kind = "pixels_agent_pos" if options.task.endswith("-pixels") else "state"
+    env = gymnasium.make(
+        "gym_pusht:gym_pusht/PushT-v0", obs_type=kind, damping=damping, disable_env_checker=True
+    ).unwrapped
     times = []
     with connect(options.server, task=options.task, realtime=False) as planner:
         for seed in range(options.episodes):

@@ -40,6 +40,44 @@ D_TYPE_FLOAT32: DType.ValueType  # 1
 D_TYPE_FLOAT64: DType.ValueType  # 2
 Global___DType: _TypeAlias = DType  # noqa: Y015
 
+class _Encoding:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _EncodingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Encoding.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ENCODING_UNSPECIFIED: _Encoding.ValueType  # 0
+    ENCODING_RAW: _Encoding.ValueType  # 1
+    """height * width * 3 bytes, row after row from the top."""
+    ENCODING_JPEG: _Encoding.ValueType  # 2
+    ENCODING_PNG: _Encoding.ValueType  # 3
+
+class Encoding(_Encoding, metaclass=_EncodingEnumTypeWrapper): ...
+
+ENCODING_UNSPECIFIED: Encoding.ValueType  # 0
+ENCODING_RAW: Encoding.ValueType  # 1
+"""height * width * 3 bytes, row after row from the top."""
+ENCODING_JPEG: Encoding.ValueType  # 2
+ENCODING_PNG: Encoding.ValueType  # 3
+Global___Encoding: _TypeAlias = Encoding  # noqa: Y015
+
+class _ColourOrder:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ColourOrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ColourOrder.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    COLOUR_ORDER_UNSPECIFIED: _ColourOrder.ValueType  # 0
+    COLOUR_ORDER_RGB: _ColourOrder.ValueType  # 1
+    COLOUR_ORDER_BGR: _ColourOrder.ValueType  # 2
+
+class ColourOrder(_ColourOrder, metaclass=_ColourOrderEnumTypeWrapper): ...
+
+COLOUR_ORDER_UNSPECIFIED: ColourOrder.ValueType  # 0
+COLOUR_ORDER_RGB: ColourOrder.ValueType  # 1
+COLOUR_ORDER_BGR: ColourOrder.ValueType  # 2
+Global___ColourOrder: _TypeAlias = ColourOrder  # noqa: Y015
+
 @_typing.final
 class ListTasksRequest(_message.Message):
     """Takes no parameters."""
@@ -165,6 +203,58 @@ class Array(_message.Message):
 Global___Array: _TypeAlias = Array  # noqa: Y015
 
 @_typing.final
+class Image(_message.Message):
+    """One frame, of its Camera's size, with three channels. A JPEG or PNG file may be at most twice the raw size plus
+    4096 bytes.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENCODING_FIELD_NUMBER: _builtins.int
+    COLOUR_ORDER_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    encoding: Global___Encoding.ValueType
+    colour_order: Global___ColourOrder.ValueType
+    """Required. Of the channels once decoded: a file that looks right in a viewer is RGB."""
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        encoding: Global___Encoding.ValueType = ...,
+        colour_order: Global___ColourOrder.ValueType = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["colour_order", b"colour_order", "data", b"data", "encoding", b"encoding"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Image: _TypeAlias = Image  # noqa: Y015
+
+@_typing.final
+class Frames(_message.Message):
+    """One camera's frames at consecutive steps, oldest first."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMAGES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def images(self) -> _containers.RepeatedCompositeFieldContainer[Global___Image]: ...
+    def __init__(
+        self,
+        *,
+        images: _abc.Iterable[Global___Image] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Frames: _TypeAlias = Frames  # noqa: Y015
+
+@_typing.final
 class Task(_message.Message):
     """What a model observes and commands."""
 
@@ -179,6 +269,7 @@ class Task(_message.Message):
     CHUNK_STEPS_FIELD_NUMBER: _builtins.int
     REPLAN_STEPS_FIELD_NUMBER: _builtins.int
     MAX_COMMITTED_STEPS_FIELD_NUMBER: _builtins.int
+    CAMERAS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     model_digest: _builtins.str
     """SHA-256 of the model's contents, in hex."""
@@ -196,6 +287,8 @@ class Task(_message.Message):
     def observations(self) -> _containers.RepeatedCompositeFieldContainer[Global___ObservationKey]: ...
     @_builtins.property
     def action(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActionValue]: ...
+    @_builtins.property
+    def cameras(self) -> _containers.RepeatedCompositeFieldContainer[Global___Camera]: ...
     def __init__(
         self,
         *,
@@ -208,14 +301,50 @@ class Task(_message.Message):
         chunk_steps: _builtins.int = ...,
         replan_steps: _builtins.int = ...,
         max_committed_steps: _builtins.int = ...,
+        cameras: _abc.Iterable[Global___Camera] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "chunk_steps", b"chunk_steps", "history_steps", b"history_steps", "max_committed_steps", b"max_committed_steps", "model_digest", b"model_digest", "name", b"name", "observations", b"observations", "rate_hz", b"rate_hz", "replan_steps", b"replan_steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "cameras", b"cameras", "chunk_steps", b"chunk_steps", "history_steps", b"history_steps", "max_committed_steps", b"max_committed_steps", "model_digest", b"model_digest", "name", b"name", "observations", b"observations", "rate_hz", b"rate_hz", "replan_steps", b"replan_steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
+
+@_typing.final
+class Camera(_message.Message):
+    """A camera whose frames the model takes. Resize them to this size before sending."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    WIDTH_FIELD_NUMBER: _builtins.int
+    HEIGHT_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    width: _builtins.int
+    height: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedCompositeFieldContainer[Global___ObservedValue]:
+        """What the model makes of a frame: each object's x and y, in pixels from the top left corner, and perhaps its
+        angle. Only a View holds these.
+        """
+
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        width: _builtins.int = ...,
+        height: _builtins.int = ...,
+        values: _abc.Iterable[Global___ObservedValue] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["height", b"height", "key", b"key", "values", b"values", "width", b"width"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Camera: _TypeAlias = Camera  # noqa: Y015
 
 @_typing.final
 class ObservationKey(_message.Message):
@@ -534,6 +663,27 @@ class Query(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class FramesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Frames: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Frames | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     EPISODE_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
     OBSERVATIONS_FIELD_NUMBER: _builtins.int
@@ -543,6 +693,7 @@ class Query(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     STAMP_FIELD_NUMBER: _builtins.int
     WANT_VIEW_FIELD_NUMBER: _builtins.int
+    FRAMES_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     """On one stream, (episode, step) must rise from query to query."""
     step: _builtins.int
@@ -572,6 +723,10 @@ class Query(_message.Message):
     def resume(self) -> Global___Resume:
         """From the last chunk of this episode, unchanged. It may be left out, at some cost in plan quality."""
 
+    @_builtins.property
+    def frames(self) -> _containers.MessageMap[_builtins.str, Global___Frames]:
+        """By camera key, a frame for each of the n observations. Earlier frames live on as resume.latents."""
+
     def __init__(
         self,
         *,
@@ -584,10 +739,11 @@ class Query(_message.Message):
         seed: _builtins.int = ...,
         stamp: _builtins.int = ...,
         want_view: _builtins.bool = ...,
+        frames: _abc.Mapping[_builtins.str, Global___Frames] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "executed", b"executed", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "episode", b"episode", "executed", b"executed", "observations", b"observations", "resume", b"resume", "seed", b"seed", "stamp", b"stamp", "step", b"step", "want_view", b"want_view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "episode", b"episode", "executed", b"executed", "frames", b"frames", "observations", b"observations", "resume", b"resume", "seed", b"seed", "stamp", b"stamp", "step", b"step", "want_view", b"want_view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -706,14 +862,16 @@ class Chunk(_message.Message):
         """(chunk_steps, action size), finite and within the Welcome's limits."""
 
     @_builtins.property
-    def resume(self) -> Global___Resume: ...
+    def resume(self) -> Global___Resume:
+        """Unset if a camera did not show its objects. The next query then goes without, too."""
+
     @_builtins.property
     def cost_terms(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The plan's cost is the sum of these: "contouring", "progress" and "smoothness"."""
 
     @_builtins.property
     def timings_s(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """Seconds by stage: "encode", "advance", "contour" and "solve"."""
+        """Seconds by stage: "encode", "advance", "contour" and "solve". With cameras, also "decode" and "see"."""
 
     @_builtins.property
     def view(self) -> Global___View:
@@ -743,7 +901,9 @@ Global___Chunk: _TypeAlias = Chunk  # noqa: Y015
 
 @_typing.final
 class View(_message.Message):
-    """What the planner had in mind. The last axis of each array is the observed values, key after key."""
+    """What the planner had in mind. The last axis of each array is the observed values, key after key, and then
+    each camera's.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -67,7 +67,7 @@ class PlannerServiceServicer:
         A refusal ends the stream, with a message that says what was expected:
         NOT_FOUND            the task is not served
         INVALID_ARGUMENT     a message is malformed: a missing or unknown key, a wrong shape or dtype, a non-finite
-        value, unusable limits, a damaged resume state
+        value, unusable limits, a damaged resume state, an image that is corrupt or of another size
         FAILED_PRECONDITION  the robot's expectation or resume state is of another task or model, messages or
         steps are out of order, or the last action is more than a step outside the limits
         RESOURCE_EXHAUSTED   a message is larger than 1 MiB

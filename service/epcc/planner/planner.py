@@ -11,6 +11,7 @@ from epcc.models.settings import PlannerSettings
 from epcc.planner.cost import TERMS
 from epcc.planner.problem import Plan, Problem, Profile, UntrustedError, View
 from epcc.planner.runtime import Graph
+from epcc.planner.sight import Sight
 from epcc.planner.stages import Stages
 
 _MAX_LATENT = 20.0  # spreads from the centre of play: beyond it a sensor or a unit is wrong
@@ -37,6 +38,7 @@ class Planner:
         self._contour_noise = (1, model.generator.noise_size)
         state, action = torch.zeros(1, world.state_size), torch.zeros(1, space.size)
         history = [torch.zeros(1, world.history, size) for size in (world.latent_size, space.size)]
+        self.see = Sight(model.task, model.eyes)
         self._encode = Graph(stages, stages.encode, torch.zeros(1, len(model.task.observed)))
         self._begin = Graph(stages, stages.begin, *history)
         self._advance = Graph(stages, stages.advance, state, action)

@@ -1,9 +1,11 @@
 """What is asked of a controller, and what it answers. Actions and observations are in the task's units."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from epcc.data.episodes import Floats
+from epcc.data.frames import Pixels
 from epcc.models.task import TaskSpec
 
 
@@ -61,6 +63,9 @@ class Controller(Protocol):
 
     @property
     def profile(self) -> Profile: ...
+
+    def see(self, frames: Mapping[str, Sequence[Pixels]]) -> Floats:
+        """n frames of each camera → the last of the observed values (n, V). May raise UntrustedError."""
 
     def encode(self, observed: Floats) -> Floats:
         """(n, O) → (n, D)"""

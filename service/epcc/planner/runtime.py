@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from epcc.data.episodes import Floats
+from epcc.data.frames import Pixels
 
 Stage = Callable[..., Tensor | tuple[Tensor, ...]]
 
@@ -37,7 +38,7 @@ class Graph:
         self._session = onnxruntime.InferenceSession(graph.getvalue(), options, providers=["CPUExecutionProvider"])
         self(*(example.numpy() for example in examples))  # the first run plans its memory
 
-    def __call__(self, *inputs: Floats) -> list[Floats]:
+    def __call__(self, *inputs: Floats | Pixels) -> list[Floats]:
         outputs: list[Floats] = self._session.run(None, dict(zip(self._names, inputs, strict=True)))
         return outputs
 

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 from grpc import StatusCode
@@ -12,6 +13,7 @@ from epcc.service.handshake import agree_limits, check_expectation, describe_tas
 from epcc.v1 import planner_pb2 as pb
 from epcc.v1.arrays import Floats, check_keys, pack, unpack
 from epcc.v1.errors import PlannerError, invalid, mismatch, quote
+from epcc.v1.images import Pixels, unpack_image
 
 _MAX_STEP = 2**53  # exact in every language's numbers
 
@@ -52,40 +54,59 @@ class Conversation:
         return query
 
     def answer(self, query: pb.Query) -> pb.PlanResponse:
-        observed, executed, committed = self._read_arrays(query)
+        vectors, executed, committed = self._read_arrays(query)
+        envelope, first_step = self._envelope, query.step + len(committed)
         actions = [committed[-1] if len(committed) else executed[-1]]
-        self._envelope.check_start(actions[0])
-        started = time.perf_counter()
-        latents = self._controller.encode(observed)
-        encode_s = time.perf_counter() - started
-        first_step = query.step + len(committed)
-        latents, executed, warm_start = self._recall(query, np.nan_to_num(latents), executed, first_step)
-        envelope = self._envelope
-        limits = ActionLimits(envelope.low, envelope.high, envelope.max_motion)
-        problem = Problem(latents, executed, committed, warm_start, limits, (query.seed, query.step), query.want_view)
-
+        envelope.check_start(actions[0])
         chunk = pb.Chunk(episode=query.episode, step=query.step, stamp=query.stamp, first_step=first_step)
         wanted: list[Floats | None]
         try:
+            latents, executed, warm_start = self._recall(
+                query, self._encode(query, vectors, chunk), executed, first_step
+            )
+            chunk.resume.CopyFrom(
+                pb.Resume(
+                    model_digest=self._profile.digest,
+                    step=query.step,
+                    latents=pack(latents),
+                    executed=pack(executed),
+                    plan_step=first_step,
+                )
+            )
+            limits, seed = ActionLimits(envelope.low, envelope.high, envelope.max_motion), (query.seed, query.step)
+            problem = Problem(latents, executed, committed, warm_start, limits, seed, query.want_view)
             wanted = list(_report(self._controller.plan(problem), chunk))
         except UntrustedError as error:
             wanted, chunk.hold_reason = [None] * self._profile.horizon, str(error)
-        chunk.timings_s["encode"] = encode_s
 
         for action in wanted:
             actions.append(envelope.follow(actions[-1], action))
         chunk.actions.CopyFrom(pack(actions[1:]))
-        chunk.resume.CopyFrom(
-            pb.Resume(
-                model_digest=self._profile.digest,
-                step=query.step,
-                latents=pack(latents),
-                executed=pack(executed),
-                plan=chunk.actions,
-                plan_step=first_step,
-            )
-        )
+        if chunk.HasField("resume"):
+            chunk.resume.plan.CopyFrom(chunk.actions)
         return pb.PlanResponse(chunk=chunk)
+
+    def _encode(self, query: pb.Query, observed: Floats, chunk: pb.Chunk) -> Floats:
+        """The latents (n, D) of the query's new observations. The times taken go into the chunk."""
+        if self._task.cameras or query.frames:
+            with _timed(chunk, "decode"):
+                frames = self._read_frames(query, len(observed))
+            with _timed(chunk, "see"):
+                observed = np.concatenate([observed, self._controller.see(frames)], axis=1)
+        with _timed(chunk, "encode"):
+            return np.nan_to_num(self._controller.encode(observed))
+
+    def _read_frames(self, query: pb.Query, count: int) -> dict[str, list[Pixels]]:
+        cameras = self._profile.task.cameras
+        if query.frames.keys() != cameras.keys():
+            raise invalid(f"The query has frames of cameras {quote(list(query.frames))}; expected {list(cameras)}.")
+        frames = {}
+        for camera in self._task.cameras:
+            name, images = f"frames[{camera.key!r}]", query.frames[camera.key].images
+            if len(images) != count:
+                raise invalid(f"{name} has {len(images)} images; expected {count}, one for each observation.")
+            frames[camera.key] = [unpack_image(image, camera, f"{name}[{index}]") for index, image in enumerate(images)]
+        return frames
 
     def _read_arrays(self, query: pb.Query) -> tuple[Floats, Floats, Floats]:
         """The observed values (n, O), the actions that led to them (n, A), and the committed actions (c, A)."""
@@ -135,6 +156,13 @@ class Conversation:
                 "or all since step 0 or resume.step."
             )
         return np.concatenate([past[0][fresh:], latents]), np.concatenate([past[1][fresh:], executed]), warm_start
+
+
+@contextmanager
+def _timed(chunk: pb.Chunk, stage: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    chunk.timings_s[stage] = time.perf_counter() - started
 
 
 def _report(plan: Plan, chunk: pb.Chunk) -> Floats:

@@ -1,7 +1,9 @@
 """Describing a task to a robot, and checking that the robot was set up for it."""
 
 import math
+from collections.abc import Iterable
 
+from epcc.models.task import ObservedValue
 from epcc.planner.problem import Profile
 from epcc.v1 import planner_pb2 as pb
 from epcc.v1.errors import invalid, mismatch, quote
@@ -17,8 +19,11 @@ def describe_task(name: str, profile: Profile) -> pb.Task:
         model_digest=profile.digest,
         rate_hz=task.rate_hz,
         observations=[
-            pb.ObservationKey(key=key, values=[pb.ObservedValue(name=value.name, unit=value.unit) for value in values])
-            for key, values in task.observations.items()
+            pb.ObservationKey(key=key, values=_describe(values)) for key, values in task.observations.items()
+        ],
+        cameras=[
+            pb.Camera(key=key, width=camera.width, height=camera.height, values=_describe(camera.values(key)))
+            for key, camera in task.cameras.items()
         ],
         action=[pb.ActionValue(**value.model_dump()) for value in task.action],
         history_steps=profile.history,
@@ -26,6 +31,10 @@ def describe_task(name: str, profile: Profile) -> pb.Task:
         replan_steps=profile.replan_steps,
         max_committed_steps=math.ceil(_MAX_COMMITTED_S * task.rate_hz),
     )
+
+
+def _describe(values: Iterable[ObservedValue]) -> list[pb.ObservedValue]:
+    return [pb.ObservedValue(name=value.name, unit=value.unit) for value in values]
 
 
 def check_expectation(expected: pb.Expectation, task: pb.Task) -> None:

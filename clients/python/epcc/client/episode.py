@@ -1,6 +1,7 @@
 """One episode as the robot has lived it, and the queries that tell the planner about it."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,10 @@ from epcc.v1 import planner_pb2 as pb
 from epcc.v1.arrays import Floats, pack, unpack
 from epcc.v1.limits import Envelope
 
-Observation = Mapping[str, Floats]
+
+class Observation(NamedTuple):
+    vectors: Mapping[str, Floats]
+    images: Mapping[str, pb.Image]
 
 
 def first_hold(task: pb.Task, envelope: Envelope, observation: Observation) -> Floats:
@@ -17,7 +21,7 @@ def first_hold(task: pb.Task, envelope: Envelope, observation: Observation) -> F
     observed = {
         value.name: number
         for key in task.observations
-        for value, number in zip(key.values, observation[key.key], strict=True)
+        for value, number in zip(key.values, observation.vectors[key.key], strict=True)
     }
     hold = np.array(
         [observed[value.commands] if value.commands else value.initial for value in task.action], np.float32
@@ -48,7 +52,8 @@ class Episode:
         return pb.Query(
             episode=self.number,
             step=step,
-            observations={key: pack([observation[key] for observation, _ in fresh]) for key in fresh[0][0]},
+            observations={key: pack([seen.vectors[key] for seen, _ in fresh]) for key in fresh[0][0].vectors},
+            frames={key: pb.Frames(images=[seen.images[key] for seen, _ in fresh]) for key in fresh[0][0].images},
             executed=pack([action for _, action in fresh]),
             committed=pack(committed) if committed else None,
             resume=self._resume,
@@ -58,4 +63,4 @@ class Episode:
     def accept(self, chunk: pb.Chunk) -> None:
         actions = unpack(chunk.actions, "The server's chunk", (self._task.chunk_steps, len(self._task.action)))
         self.buffer.insert(chunk.first_step, actions)
-        self._resume = chunk.resume
+        self._resume = chunk.resume if chunk.HasField("resume") else None

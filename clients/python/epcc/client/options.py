@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from epcc.v1 import planner_pb2 as pb
+from epcc.v1.images import ColourOrder, Encoding
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,5 @@ class Options(TypedDict, total=False):
     deadline_s: float  # for a reply, before the next address is tried. Default 1 in real time, else 30.
     max_hold_s: float  # without a plan, in real time, before the session halts. Default 3.
     view: bool  # ask for the contour and the candidate plans with each chunk
+    colour_order: ColourOrder  # of the frames given to `act`: "rgb" (the default), or "bgr" as from OpenCV
+    encoding: Encoding  # of frames on the wire: "jpeg" (the default), or the lossless "png" or "raw"

@@ -5,6 +5,7 @@ import math
 import secrets
 from collections import deque
 from collections.abc import Mapping
+from functools import partial
 from typing import Self
 
 from grpc import StatusCode
@@ -17,6 +18,7 @@ from epcc.client.options import Expect, Limits
 from epcc.v1 import planner_pb2 as pb
 from epcc.v1.arrays import Floats, check_keys, checked
 from epcc.v1.errors import PlannerError, invalid
+from epcc.v1.images import COLOUR_ORDERS, ENCODINGS, ColourOrder, Encoding, pack_image
 from epcc.v1.limits import Envelope
 
 _log = logging.getLogger("epcc.client")
@@ -40,6 +42,8 @@ class Session:
         deadline_s: float | None = None,
         max_hold_s: float = 3.0,
         view: bool = False,
+        colour_order: ColourOrder = "rgb",
+        encoding: Encoding = "jpeg",
     ) -> None:
         self.chunk: pb.Chunk | None = None  # the newest of this episode, with its costs, timings and view
         self.round_trip_s = 0.0  # of that chunk; in real time, until the `act` that took it
@@ -49,6 +53,11 @@ class Session:
         self._deadline_s = (1.0 if realtime else 30.0) if deadline_s is None else deadline_s
         if not (0 < self._deadline_s < math.inf and 0 < max_hold_s < math.inf):
             raise ValueError("deadline_s and max_hold_s must be positive numbers of seconds.")
+        if colour_order not in COLOUR_ORDERS or encoding not in ENCODINGS:
+            raise ValueError(
+                f"colour_order must be one of {list(COLOUR_ORDERS)}, and encoding one of {list(ENCODINGS)}."
+            )
+        self._pack_image = partial(pack_image, order=colour_order, encoding=encoding)
         self._hello = pb.Hello(
             task=task, limits=(limits or Limits()).message(), expectation=(expect or Expect()).message()
         )
@@ -68,6 +77,7 @@ class Session:
         self._hello.expectation.model_digest = self.task.model_digest  # a replica must serve the same model
         self._first_delay = max(1, math.ceil(handshake_s * self.task.rate_hz - 1e-6))
         self._sizes = {key.key: len(key.values) for key in self.task.observations}
+        self._keys = [*self._sizes, *(camera.key for camera in self.task.cameras)]
         self._acted_at = link.now()
         self.reset()
 
@@ -110,11 +120,12 @@ class Session:
 
     def _observe(self, given: Mapping[str, ArrayLike]) -> Episode:
         if not isinstance(given, Mapping):
-            raise invalid(f"The observation is a {type(given).__name__}; expected a dict of {list(self._sizes)}.")
-        check_keys(given, self._sizes, allow_others=True)
-        observation: Observation = {
-            key: checked(given[key], f"Observation {key!r}", (size,)) for key, size in self._sizes.items()
-        }
+            raise invalid(f"The observation is a {type(given).__name__}; expected a dict of {self._keys}.")
+        check_keys(given, self._keys, allow_others=True)
+        observation = Observation(
+            {key: checked(given[key], f"Observation {key!r}", (size,)) for key, size in self._sizes.items()},
+            {camera.key: self._pack_image(given[camera.key], camera) for camera in self.task.cameras},
+        )
         paused_s, self._acted_at = self._link.now() - self._acted_at, self._link.now()
         if self._realtime and self._episode and paused_s * self.task.rate_hz > self.task.replan_steps + 1:
             self._failure = f"{paused_s:.2f} s passed between calls of act; the task runs at {self.task.rate_hz:g} Hz"
