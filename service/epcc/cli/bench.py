@@ -1,4 +1,4 @@
-"""Benchmark the planner beside its peers."""
+"""Benchmark the planner."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -19,11 +19,26 @@ def configure(parser: ArgumentParser) -> None:
     solver.add_argument(
         "--tune", action="store_true", help="tune the peers again on tuning starts, and print the result"
     )
-    add_seed(solver, "picks the starts")
-    add_json(solver)
+    about = "the time of a plan from pixels, decoding included, beside one from state"
+    cameras = benchmarks.add_parser("cameras", help=about, description=about)
+    cameras.add_argument("--episodes", type=between(int, 1), default=20, metavar="N", help="a task (default: 20)")
+    for benchmark in (solver, cameras):
+        add_seed(benchmark, "picks the starts")
+        add_json(benchmark)
 
 
 def run(options: Namespace) -> None:
+    {"solver": _run_solver, "cameras": _run_cameras}[options.benchmark](options)
+
+
+def _run_cameras(options: Namespace) -> None:
+    from epcc.bench import camera_bench
+
+    costs = camera_bench.run_benchmark(options.episodes, options.seed)
+    print(json.dumps({"plans": [asdict(cost) for cost in costs]}) if options.json else camera_bench.table(costs))
+
+
+def _run_solver(options: Namespace) -> None:
     from epcc.bench import solver_bench, solver_plot, solver_tuning
 
     if options.tune:

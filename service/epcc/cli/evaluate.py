@@ -3,14 +3,14 @@
 import json
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from epcc.cli.arguments import add_coasting, add_json, add_seed, between
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("task", metavar="TASK", help="a built-in task, such as pusht or slippery-pusht")
+    parser.add_argument("task", metavar="TASK", help="a built-in task, such as pusht, cube or cube-pixels")
     parser.add_argument("--method", choices=["epcc", "dp"], default="epcc", help="dp is the imitation baseline")
     parser.add_argument("--episodes", type=between(int, 1), default=200, metavar="N", help="default: 200")
     add_seed(parser, "picks the starts, which no training or tuning uses")
@@ -22,7 +22,14 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--delay-ms", type=milliseconds, default=0.0, help="the whole round trip, in simulated time")
     parser.add_argument("--jitter-ms", type=milliseconds, default=0.0, help="adds up to this much to each round trip")
     parser.add_argument(
-        "--noise", type=between(float, 0, 1000), default=0.0, help="on observations: a spread in pixels and degrees"
+        "--noise", type=between(float, 0, 1000), default=0.0, help="on observations: a spread in px or mm, and degrees"
+    )
+    parser.add_argument(
+        "--camera-fault",
+        action="append",
+        default=[],
+        choices=["noise", "light", "jpeg", "shift", "arm", "distractor"],
+        help="spoil the frames; may be given more than once",
     )
     add_coasting(parser)
     add_json(parser)
@@ -34,8 +41,10 @@ def run(options: Namespace) -> None:
     from epcc.client.link import GrpcLink, Link
     from epcc.sim.tasks import find_task
 
-    task = replace(find_task(options.task), coasting_s=options.coasting)
-    faults = Faults(options.delay_ms / 1e3, options.jitter_ms / 1e3, options.noise)
+    task = find_task(options.task, options.coasting)
+    faults = Faults(options.delay_ms / 1e3, options.jitter_ms / 1e3, options.noise, tuple(options.camera_fault))
+    if faults.camera and not task.pixels:
+        raise ValueError(f"{task.name} has no camera, so --camera-fault does not apply. Try {task.name}-pixels.")
     if options.cost and (options.server or options.method == "dp"):
         raise ValueError("--cost sets the cost of the server that eval starts, so it fits neither --server nor dp.")
     if options.server and options.method == "dp":
@@ -60,11 +69,10 @@ def run(options: Namespace) -> None:
 
     if options.json:
         run = {"task": task.name, "method": options.method, "seed": options.seed, **asdict(faults)}
-        print(
-            json.dumps(
-                run | asdict(result.scores) | {"round_trip_ms": result.round_trip_ms, "held_share": result.held_share}
-            )
-        )
+        details = {key: value for key, value in asdict(result).items() if key not in ("scores", "completions_s")}
+        print(json.dumps(run | asdict(result.scores) | details))
         return
     print(f"{task.name}, {options.method}, {options.episodes} starts, with 95% intervals:\n  {result.scores.summary()}")
+    if result.placed_share is not None:
+        print(f"  {result.placed_share:.1%} of the successes still stand {task.settle_s:g} s later")
     print("  a plan takes {median:.1f} ms (99th percentile {p99:.1f} ms)".format(**result.round_trip_ms))

@@ -7,14 +7,16 @@ from typing import Self
 import numpy as np
 from tqdm import trange
 
+from epcc.bench.camera_faults import FaultyCamera
 from epcc.bench.network import SimulatedNetwork
 from epcc.bench.scores import Scores, score
 from epcc.client import Session
 from epcc.client.link import Link
 from epcc.data.episodes import Floats
-from epcc.sim.pusht import Observation
+from epcc.sim.observation import Observation
 from epcc.sim.tasks import Purpose, SimTask, start_seed
 from epcc.v1 import planner_pb2 as pb
+from epcc.v1.images import Encoding
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,15 @@ class Faults:
     delay_s: float = 0.0  # the whole round trip
     jitter_s: float = 0.0
     noise: float = 0.0  # on observations, in the task's noise unit
+    camera: tuple[str, ...] = ()  # of `camera_faults.FAULTS`
 
 
 @dataclass
 class Trial:
+    start: int
+    served: pb.Task
     completion_s: float | None = None  # when the successful hold began
+    placed: bool | None = None  # whether the success still stood after the task's settling time, if it has one
     observations: list[Observation] = field(default_factory=list)  # the true ones, at each step that was acted on
     actions: list[Floats] = field(default_factory=list)
     chunks: list[pb.Chunk | None] = field(default_factory=list)  # the newest at each step
@@ -38,13 +44,20 @@ class Evaluation:
     completions_s: list[float | None]
     round_trip_ms: dict[str, float]  # "median" and "p99", on the real clock
     held_share: float  # of steps, for want of a plan
+    placed_share: float | None  # of successes
 
 
 class Rig:
     """A simulator and a client session. Only observations reach the planner."""
 
     def __init__(
-        self, task: SimTask, link: Link, faults: Faults | None = None, model: str | None = None, view: bool = False
+        self,
+        task: SimTask,
+        link: Link,
+        faults: Faults | None = None,
+        model: str | None = None,
+        view: bool = False,
+        encoding: Encoding = "jpeg",
     ) -> None:
         """`model` is the name that the planner is served under, by default the task's."""
         self.task, self._faults = task, faults or Faults()
@@ -55,6 +68,7 @@ class Rig:
             model or task.name,
             realtime=self._network.delays,
             view=view,
+            encoding=encoding,
             # Sized so that the delay under test is endured, not taken for a dead server.
             deadline_s=1.0 + self._faults.delay_s + self._faults.jitter_s,
             max_hold_s=task.limit_s,
@@ -68,11 +82,21 @@ class Rig:
         self._environment.close()
 
     def run(self, start: int) -> Trial:
-        task, trial = self.task, Trial()
+        task, trial = self.task, Trial(start, self._session.task)
         hold_steps, last_step = round(task.hold_s * task.rate_hz), round(task.limit_s * task.rate_hz)
         sensor = np.random.default_rng([start, 1])
+        camera = FaultyCamera(self._faults.camera, np.random.default_rng([start, 2]))
         self._session.reset(start)
         observation, info = self._environment.reset(seed=start)
+
+        def act() -> None:
+            nonlocal observation, info
+            trial.observations.append(observation)
+            trial.actions.append(self._session.act(self._sense(observation, sensor, camera)))
+            trial.chunks.append(self._session.chunk)
+            observation, _, _, _, info = self._environment.step(trial.actions[-1])
+            self._network.tick(1 / task.rate_hz)
+
         since = 0
         for step in itertools.count():
             since = since if info["is_success"] else step + 1
@@ -80,12 +104,11 @@ class Rig:
                 trial.completion_s = since / task.rate_hz
                 break
             if since + hold_steps > last_step:  # too late for a whole hold
-                break
-            trial.observations.append(observation)
-            trial.actions.append(self._session.act(self._sense(observation, sensor)))
-            trial.chunks.append(self._session.chunk)
-            observation, _, _, _, info = self._environment.step(trial.actions[-1])
-            self._network.tick(1 / task.rate_hz)
+                return trial
+            act()
+        for _ in range(round(task.settle_s * task.rate_hz)):
+            act()
+            trial.placed = info["is_success"]
         return trial
 
     def evaluate(
@@ -93,17 +116,22 @@ class Rig:
     ) -> Evaluation:
         """With a label, shows progress."""
         self._network.round_trips_s.clear()
-        completions, held, steps = [], 0, 0
+        completions, placed, held, steps = [], [], 0, 0
         for episode in trange(episodes, desc=label, unit="episode", leave=False, disable=None if label else True):
             trial = self.run(start_seed(purpose, seed, episode))
             completions.append(trial.completion_s)
+            placed += [] if trial.placed is None else [trial.placed]
             held, steps = held + self._session.held_steps, steps + len(trial.actions)
         median, p99 = 1e3 * np.quantile(self._network.round_trips_s, [0.5, 0.99])
         scores = score(completions, self.task.hold_s, self.task.limit_s)
-        return Evaluation(scores, completions, {"median": float(median), "p99": float(p99)}, held / steps)
+        round_trip_ms = {"median": float(median), "p99": float(p99)}
+        return Evaluation(scores, completions, round_trip_ms, held / steps, float(np.mean(placed)) if placed else None)
 
-    def _sense(self, observation: Observation, sensor: np.random.Generator) -> Observation:
-        if not self._faults.noise:
-            return observation
-        spreads = {key: self._faults.noise * np.array(unit) for key, unit in self.task.noise_unit.items()}
-        return {key: sensor.normal(values, spreads[key]).astype(np.float32) for key, values in observation.items()}
+    def _sense(self, observation: Observation, sensor: np.random.Generator, camera: FaultyCamera) -> Observation:
+        sensed = dict(observation)
+        for key, unit in self.task.noise_unit.items():
+            if self._faults.noise and key in sensed:
+                sensed[key] = sensor.normal(sensed[key], self._faults.noise * np.array(unit)).astype(np.float32)
+        if self._faults.camera:
+            sensed["pixels"] = camera(sensed["pixels"], self.task.sight(observation["state"]))
+        return sensed
