@@ -40,16 +40,17 @@ def find_palettes(frames: Tensor, lookalikes: Tensor, background: Tensor) -> lis
         if len(palettes) == _MAX_OBJECTS or seen[unclaimed].sum() < _MIN_AREA:
             break
         own = torch.arange(_COLOURS) == (seen * unclaimed).argmax()
-        for _ in range(3):  # from its commonest colour to all those that keep close to it
+        for _ in range(4):  # from its commonest colour to all those that keep close to it
             mask = own[colours] & foreground
             distances, present = _distances(mask), mask.any(dim=(1, 2), keepdim=True)
             radius = int(distances.where(mask, 0).amax(dim=(1, 2))[present.flatten()].median()) + 2
-            share_near = count((distances <= radius) & present) / count(present.expand_as(mask)).clamp(min=1e-9)
+            share_near = count((distances <= 1.3 * radius + 3) & present) / count(present.expand_as(mask)).clamp(min=1e-9)
             own = own | (unclaimed & (share_near > 0.7))
-        unclaimed &= ~own & (share_near < 0.4)
+        unclaimed &= ~own
         area = float((own[colours] & foreground).sum(dim=(1, 2)).median())
         if area >= _MIN_AREA:
             palettes.append(Palette(own, radius, area))
+            unclaimed &= share_near < 0.4  # blends of its colours with what lies behind
     return palettes
 
 
