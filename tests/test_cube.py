@@ -98,6 +98,23 @@ def test_the_camera_shows_the_cube_where_it_is_and_never_signals_success():
         np.testing.assert_allclose(centre, sight(seen["state"]).thing, atol=1)
 
 
+def test_a_target_that_becomes_covered_is_remembered_but_one_never_seen_is_not_guessed(planners):
+    def without_target(seen):
+        red, green, _ = seen["pixels"].astype(int).transpose(2, 0, 1)
+        return seen | {"pixels": np.where((green > red + 40)[..., None], seen["pixels"][-1, 0], seen["pixels"])}
+
+    with Cube(pixels=True) as environment, Session(LocalLink(planners), "cube-pixels", realtime=False) as planner:
+        observation, _ = environment.reset(seed=2)
+        assert not planner.act(without_target(observation)).any()
+        assert "does not show pixels_goal" in planner.chunk.hold_reason
+        planner.reset(0)
+        action = planner.act(observation)
+        for _ in range(120):
+            observation, _, _, _, info = environment.step(action)
+            action = planner.act(without_target(observation))
+    assert info["is_success"]
+
+
 @pytest.mark.parametrize("name", ["cube", "cube-pixels"])
 def test_the_cube_is_carried_to_the_target_several_times_faster_than_demonstrated(name, planners):
     with Rig(TASKS[name], LocalLink(planners)) as rig:

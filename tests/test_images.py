@@ -166,7 +166,7 @@ def test_the_robot_holds_while_the_camera_does_not_show_the_object_and_then_goes
     with Session(new_link(), TASK, realtime=False) as planner:
         for _ in range(3):
             np.testing.assert_array_equal(planner.act({"pixels": frame, "agent_pos": STATE[:2]}), STATE[:2])
-            assert "Camera 'pixels' does not show object 1" in planner.chunk.hold_reason
+            assert "does not show pixels_object1" in planner.chunk.hold_reason
         actions = [planner.act({"pixels": FRAME, "agent_pos": STATE[:2]}) for _ in range(4)]
         assert not planner.chunk.hold_reason
     assert np.linalg.norm(actions[-1] - STATE[:2]) > 10

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from pydantic import field_validator
 
 from epcc.models.folder import read_folder
 from epcc.models.model import Model, ModelShape
@@ -28,6 +31,14 @@ class Manifest(Record):
     seed: int
     # By observed value, the world model's median error on held-out play after 1, 2, ... steps, in that value's unit.
     held_out_error: dict[str, tuple[float, ...]]
+
+    @field_validator("shape", mode="before")
+    @classmethod
+    def _migrate(cls, shape: Any) -> Any:
+        """The world models of format 1 have no doubts, and its manifests do not say so."""
+        if isinstance(shape, dict) and isinstance(shape.get("world"), dict):
+            return shape | {"world": {"doubts": False} | shape["world"]}
+        return shape
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,11 @@ def compose(poses: Tensor, changes: Tensor) -> Tensor:
     return poses + torch.cat([(changes[:, None, :2] @ rotation(poses[:, 2]))[:, 0], changes[:, 2:]], dim=1)
 
 
-def glimpse(images: Tensor, poses: Tensor, grid: Tensor, padding: str = "border") -> Tensor:
-    """Images (B, C, H, W) sampled on a grid (h, w, 2) that is placed at each of the poses (B, 3) → (B, C, h, w)."""
+def glimpse(images: Tensor, poses: Tensor, grid: Tensor, padding: str = "zeros") -> Tensor:
+    """Images (B, C, H, W) sampled on a grid (h, w, 2) that is placed at each of the poses (B, 3) → (B, C, h, w).
+
+    Exported, any other padding takes twice as long.
+    """
     scale = grid.new_tensor([2 / int(images.shape[3]), 2 / int(images.shape[2])])
     # One product: an exported graph adds and scales rows of two very slowly.
     placements = torch.cat([rotation(poses[:, 2]), poses[:, None, :2]], dim=1) * scale

@@ -18,7 +18,7 @@ class CostSettings(Record):
     smoothness_weight: float = Field(default=0.12, ge=0)
     paper_weight: float = Field(default=3000.0, ge=0)  # w of `paper`, for the whole contour
     # The rest are for `racing`.
-    doubt_weight: float = Field(default=0.0, ge=0)  # of the error that the world model expects of itself
+    doubt_weight: float = Field(default=100.0, ge=0)  # of the error that the world model expects of itself
     progress_weight: float = Field(default=12.0, ge=0)  # w, for a unit of length at each step
     coasting_steps: float = Field(default=0.0, ge=0)  # an untouched object goes on for this many times its last step
     lead: float = Field(default=0.75, ge=0, le=1)  # objects are judged this share of their coasting ahead

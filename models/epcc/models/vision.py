@@ -15,7 +15,7 @@ from epcc.models.features import MLP, fast_training
 from epcc.models.glimpse import compose, glimpse, lattice, to_images
 from epcc.models.task import Camera, SeenObject, TaskSpec
 
-OUT_OF_VIEW = -1.0  # log odds below which an object is taken to be missing
+_OUT_OF_VIEW = -1.0  # log odds below which an object is taken to be missing
 CELL = 8  # px along each side of a cell of the finder's map
 _BANDS = 4
 _STILL = 0.1  # px: a camera that seems to have moved less than this has not
@@ -150,11 +150,13 @@ class Eye(nn.Module):
         found, odds = self.finder(centred(images))
         return [refiner(images, places) for refiner, places in zip(self.refiners, found.unbind(1), strict=True)], odds
 
-    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """uint8 RGB (B, H, W, 3) → the camera's `values` (B, V), and the finder's log odds (B, objects)."""
+    def forward(self, frames: Tensor) -> Tensor:
+        """uint8 RGB (B, H, W, 3) → the camera's `values` (B, V). Those of an object that is not in view are NaN."""
         images = to_images(frames)
         (poses, odds), movement = self.locate(images), softshrink(self.steadier(images), _STILL)
-        return pose_values([self.steadier.undo(pose, movement) for pose in poses], self.camera), odds
+        blanks = torch.where(odds >= _OUT_OF_VIEW, 0.0, torch.nan).split_with_sizes([1] * len(poses), dim=1)
+        steady = [self.steadier.undo(pose, movement) + blank for pose, blank in zip(poses, blanks, strict=True)]
+        return pose_values(steady, self.camera)
 
 
 class Eyes(Several[Eye]):

@@ -15,7 +15,7 @@ class WorldShape(Record):
     history: int = Field(default=2, ge=2, le=16)  # latents that a prediction takes; two give a velocity
     width: int = Field(default=80, ge=1, le=2048)
     depth: int = Field(default=5, ge=1, le=16)
-    doubts: bool = False  # it also predicts the size of its own error
+    doubts: bool = True  # it also predicts the size of its own error
 
 
 class WorldModel(nn.Module):

@@ -5,7 +5,13 @@ from epcc.models.settings import PlannerSettings
 _SLIPPERY_STEPS = 6.0
 # Tuned where objects coast for _SLIPPERY_STEPS: a push cannot be taken back there, so haste and noise cost more.
 _SLIPPERY: dict[str, dict[str, float]] = {
-    "cost": {"max_progress": 0.2, "robot_weight": 0.65, "progress_weight": 6.0, "smoothness_weight": 0.4},
+    "cost": {
+        "max_progress": 0.2,
+        "robot_weight": 0.65,
+        "progress_weight": 6.0,
+        "smoothness_weight": 0.4,
+        "doubt_weight": 3.0,
+    },
     "search": {"samples": 64, "first_noise": 0.3, "last_noise": 0.06},
 }
 

@@ -30,7 +30,7 @@ class Planner:
             history=world.history,
             horizon=stages.horizon,
             replan_steps=settings.replan_steps,
-            latent_size=world.latent_size,
+            latents=model.encoder.sources,
             max_motion=(space.play_motion * space.scale).numpy(),
             demonstrated_motion=(model.generator.demonstrated_motion * space.scale).numpy(),
         )

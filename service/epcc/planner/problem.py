@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from epcc.data.episodes import Floats
 from epcc.data.frames import Pixels
-from epcc.models.task import TaskSpec
+from epcc.models.task import ObservedValue, TaskSpec
 
 
 class ActionLimits(NamedTuple):
@@ -49,7 +49,7 @@ class Profile:
     history: int  # K
     horizon: int  # H
     replan_steps: int
-    latent_size: int  # D
+    latents: Sequence[ObservedValue]  # D of them: what each latent dimension comes from
     max_motion: Floats  # (A,) the largest motion that its training covered
     demonstrated_motion: Floats  # (A,) the demonstrations' largest
 
@@ -65,7 +65,7 @@ class Controller(Protocol):
     def profile(self) -> Profile: ...
 
     def see(self, frames: Mapping[str, Sequence[Pixels]]) -> Floats:
-        """n frames of each camera → the last of the observed values (n, V). May raise UntrustedError."""
+        """n frames of each camera → the last of the observed values (n, V), NaN where not in view."""
 
     def encode(self, observed: Floats) -> Floats:
         """(n, O) → (n, D)"""

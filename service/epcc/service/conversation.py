@@ -84,6 +84,8 @@ class Conversation:
         chunk.actions.CopyFrom(pack(actions[1:]))
         if chunk.HasField("resume"):
             chunk.resume.plan.CopyFrom(chunk.actions)
+        elif query.HasField("resume"):  # nothing new was seen
+            chunk.resume.CopyFrom(query.resume)
         return pb.PlanResponse(chunk=chunk)
 
     def _encode(self, query: pb.Query, observed: Floats, chunk: pb.Chunk) -> Floats:
@@ -94,7 +96,23 @@ class Conversation:
             with _timed(chunk, "see"):
                 observed = np.concatenate([observed, self._controller.see(frames)], axis=1)
         with _timed(chunk, "encode"):
-            return np.nan_to_num(self._controller.encode(observed))
+            latents = self._controller.encode(observed)
+        return self._fill_hidden(latents, query) if np.isnan(observed).any() else np.nan_to_num(latents)
+
+    def _fill_hidden(self, latents: Floats, query: pb.Query) -> Floats:
+        """A goal stays where it was last seen, since carrying something to it tends to cover it. An object may not."""
+        sources, resume = self._profile.latents, query.resume
+        goals, known = np.array([source.role == "goal" for source in sources]), np.full(len(sources), np.nan)
+        if resume.model_digest == self._profile.digest:
+            known = unpack(resume.latents, "resume.latents", (self._profile.history, len(sources)))[-1]
+        for latent in latents:
+            latent[:] = known = np.where(goals & np.isnan(latent), known, latent)
+        for index in np.flatnonzero(np.isnan(latents).any(axis=0)):
+            raise UntrustedError(
+                f"The camera does not show {sources[index].name.rpartition('_')[0]}. Check that it is in view, that the"
+                " lens is clear, and the colour order."
+            )
+        return latents
 
     def _read_frames(self, query: pb.Query, count: int) -> dict[str, list[Pixels]]:
         cameras = self._profile.task.cameras
@@ -141,7 +159,7 @@ class Conversation:
                     f"Steps out of order: step is {query.step}; expected one after resume.step {resume.step}."
                 )
             remembered = (
-                unpack(resume.latents, "resume.latents", (history, profile.latent_size)),
+                unpack(resume.latents, "resume.latents", (history, len(profile.latents))),
                 unpack(resume.executed, "resume.executed", (history, action_size)),
             )
             past = remembered if resume.step == query.step - fresh else past

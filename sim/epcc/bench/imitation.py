@@ -108,7 +108,14 @@ class Imitation:
         size = len(manifest.task.observed)
         demonstrated = (model.actions.play_motion * model.actions.scale).numpy()
         self.profile = Profile(
-            manifest.task, digest, _HISTORY, _CHUNK, manifest.replan_steps, size, unlimited, demonstrated
+            manifest.task,
+            digest,
+            _HISTORY,
+            _CHUNK,
+            manifest.replan_steps,
+            manifest.task.observed,
+            unlimited,
+            demonstrated,
         )
         self.see = Sight(manifest.task, model.eyes)
         self._model, self._temperature = model, temperature

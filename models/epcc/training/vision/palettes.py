@@ -44,7 +44,9 @@ def find_palettes(frames: Tensor, lookalikes: Tensor, background: Tensor) -> lis
             mask = own[colours] & foreground
             distances, present = _distances(mask), mask.any(dim=(1, 2), keepdim=True)
             radius = int(distances.where(mask, 0).amax(dim=(1, 2))[present.flatten()].median()) + 2
-            share_near = count((distances <= 1.3 * radius + 3) & present) / count(present.expand_as(mask)).clamp(min=1e-9)
+            share_near = count((distances <= 1.3 * radius + 3) & present) / count(present.expand_as(mask)).clamp(
+                min=1e-9
+            )
             own = own | (unclaimed & (share_near > 0.7))
         unclaimed &= ~own
         area = float((own[colours] & foreground).sum(dim=(1, 2)).median())

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from epcc.data.episodes import DataError, Episodes
 from epcc.models.task import TaskSpec
-from epcc.models.vision import OUT_OF_VIEW, Eye
+from epcc.models.vision import Eye
 from epcc.training.optimise import best_device
 
 _BATCH = 64
@@ -25,17 +25,20 @@ def see(task: TaskSpec, eyes: Iterable[Eye], episodes: Episodes) -> Episodes:
     columns, in_view = {}, np.ones(steps, bool)
     for (key, camera), eye in zip(task.cameras.items(), eyes, strict=True):
         eye = copy.deepcopy(eye).to(device)
-        values, shown = np.empty((steps, len(camera.values(key))), np.float32), np.empty(steps, bool)
+        values = np.empty((steps, len(camera.values(key))), np.float32)
         with tqdm(
             total=steps, desc=f"Encoding {episodes.name}", unit="frame", unit_scale=True, disable=None
         ) as progress:
             done = 0
             for block in episodes.frames[key].blocks(0, steps, camera.height, camera.width):
                 for frames in torch.split(torch.from_numpy(block), _BATCH):
-                    rows = slice(done, done := done + len(frames))
-                    found, odds = eye(frames.to(device))
-                    values[rows], shown[rows] = found.cpu().numpy(), (odds >= OUT_OF_VIEW).all(dim=1).cpu().numpy()
+                    values[done : (done := done + len(frames))] = eye(frames.to(device)).cpu().numpy()
                 progress.update(len(block))
+        for column, value in zip(values.T, camera.values(key), strict=True):
+            if value.role == "goal":  # it stays where it was last seen in the episode
+                sightings = np.where(np.isnan(column), np.repeat(episodes.starts, episodes.lengths), np.arange(steps))
+                column[:] = column[np.maximum.accumulate(sightings)]
+        shown = ~np.isnan(values).any(axis=1)
         if shown.mean() < _MIN_IN_VIEW:
             raise DataError(
                 f"The latent of camera {key!r} is uninformative on {episodes.name}: the encoder finds its objects in"

@@ -60,7 +60,7 @@ class Sprite:
     def _centre(self, masks: Tensor) -> tuple[Tensor, Tensor]:
         poses = torch.cat([densest(masks, max(1, self.palette.radius // 2)), torch.zeros(len(masks), 1)], dim=1)
         for _ in range(3):
-            weights = glimpse(masks, poses, self._grid, "zeros").flatten(1)
+            weights = glimpse(masks, poses, self._grid).flatten(1)
             areas = weights.sum(dim=1)
             poses[:, :2] += weights @ self._grid.flatten(0, 1) / areas.clamp(min=1)[:, None]
         return poses, areas
@@ -75,7 +75,7 @@ class Sprite:
         if not self.symmetry:
             return poses
         angles, outlines = self._turned_outlines()
-        best = (glimpse(masks, poses, self._grid, "zeros").flatten(1) @ outlines.T).argmax(dim=1)
+        best = (glimpse(masks, poses, self._grid).flatten(1) @ outlines.T).argmax(dim=1)
         return torch.cat([poses[:, :2], angles[best, None]], dim=1)
 
     def _find_symmetry(self, angles: Tensor) -> int:
@@ -87,7 +87,9 @@ class Sprite:
 
     def _look(self, images: Tensor, poses: Tensor) -> tuple[Tensor, Tensor]:
         """The frames and the empty scene, in the object's frame."""
-        return glimpse(images, poses, self._grid), glimpse(self._backdrop.expand_as(images), poses, self._grid)
+        return glimpse(images, poses, self._grid, "border"), glimpse(
+            self._backdrop.expand_as(images), poses, self._grid, "border"
+        )
 
     def _error(self, seen: Tensor, behind: Tensor) -> Tensor:
         return seen - self.paint - (1 - self.opacity) * behind
