@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 import toy
 from conftest import train_toy
 
@@ -17,6 +18,7 @@ from epcc.service.local import LocalLink, connect_local
 from epcc.service.registry import load_planners
 from epcc.training.pipeline import train
 from epcc.training.task_file import TaskFile, read_task_file
+from epcc.training.world import prediction_loss
 
 STARTS = range(12)
 
@@ -124,3 +126,13 @@ def test_a_robot_without_objects_trains_and_moves_the_demonstrated_way(joints, a
             position = session.act({"q": position})
     assert np.delete(position, slice(2, 3)).mean() > 10 * 0.005
     assert not position[2:3].any()
+
+
+@pytest.mark.parametrize(("doubt", "falls"), [(-30.0, False), (4.0, True), (300.0, True)])
+def test_training_draws_any_doubt_back_towards_the_error(toy_models, doubt, falls):
+    world = load_bundle(toy_models / "tow").model.world.requires_grad_(True)
+    world.doubt_head.weight.data.zero_()
+    world.doubt_head.bias.data.fill_(doubt)
+    state, size = torch.zeros(4, world.state_size), world.latent_size
+    prediction_loss(world, state, torch.zeros(1, 4, 4), torch.zeros(1, 4, size), torch.ones(size)).backward()
+    assert (0 < world.doubt_head.bias.grad < 1e3) == falls

@@ -64,8 +64,10 @@ def prediction_loss(world: WorldModel, state: Tensor, actions: Tensor, latents: 
     distances = (error.square().sum(dim=-1) + 0.05**2).sqrt()
     if doubts is None:
         return distances.mean()
-    # Least where exp(doubt) is the mean distance, however rare the large ones are.
-    return (distances + _DOUBT * (doubts.clamp(max=5).exp() - distances.detach() * doubts)).mean()
+    # Draws exp(doubt) to the mean distance, however rare the large ones are. Only the slope is capped: a cap on the
+    # doubt itself would leave nothing to pull back one that has passed it.
+    slope = (doubts.clamp(max=5).exp() - distances).detach()
+    return (distances + _DOUBT * slope * (doubts - doubts.detach())).mean()
 
 
 @torch.no_grad()
