@@ -33,7 +33,6 @@ class Cube(gymnasium.Env[Observation, Floats]):
     `state` is effector x, y, z and yaw, how far the gripper is shut, cube x, y, z, and target x, y. With `pixels`,
     there is also a camera's view, in which the target is a green disc, and `robot`, the first five of those values.
     An episode never ends by itself: `is_success` in the info says whether the cube is at the target now.
-    `reset(options={"actions": ...})` starts from where those actions lead.
     """
 
     def __init__(self, pixels: bool = False) -> None:
@@ -59,21 +58,16 @@ class Cube(gymnasium.Env[Observation, Floats]):
         while math.dist(self._cube.qpos[:3], self._data.mocap_pos[0]) < START_DISTANCE:
             self._arm.set_new_target(return_info=False)
         mujoco.mj_forward(self._model, self._data)
-        for action in (options or {}).get("actions", ()):
-            self._move(action)
         return self._observe()
 
     def step(self, action: Floats) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        self._move(action)
-        observation, info = self._observe()
-        return observation, float(info["is_success"]), False, False, info
-
-    def _move(self, action: Floats) -> None:
         # Not OGBench's `step`, which spends a fifth of its time on records that go unused.
         self._arm.set_control(np.clip(action / ACTION_RANGE, -1, 1))
         # Carry the arm's weight, as a real UR does. Otherwise a zero action would let it sink by 4 cm a second.
         self._data.ctrl[:6] += self._data.qfrc_bias[:6] / self._model.actuator_gainprm[:6, 0]
         mujoco.mj_step(self._model, self._data, nstep=_SUBSTEPS)
+        observation, info = self._observe()
+        return observation, float(info["is_success"]), False, False, info
 
     def render(self) -> Any:
         """The camera's view for people: larger, and with a solid arm."""

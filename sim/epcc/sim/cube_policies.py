@@ -19,7 +19,7 @@ from epcc.sim.cube_layout import (
     TARGET,
     WORKSPACE,
 )
-from epcc.sim.observation import Expert, Observation
+from epcc.sim.observation import Observation
 
 DEMONSTRATION_STEP = 0.108 / RATE_HZ  # m that the demonstrator moves in a step, on average
 _CLEARANCE = 0.1  # m above the cube's resting place while travelling
@@ -78,17 +78,6 @@ def _arc(start: Vector, end: Vector) -> Vector:
     return np.append(start[:2] + across * min(1.0, 0.06 / (distance + 1e-9)), height)
 
 
-def disturbance(random: np.random.Generator) -> list[tuple[Expert, int]]:
-    """What happens before a demonstration takes over, for how many steps each. Most then show how to recover."""
-    kind = random.random()
-    if kind < 0.35:
-        return []
-    if kind < 0.55:
-        return [(CubePlay(random, 3), int(random.integers(10, 50)))]
-    shove = (random.uniform(-1, 1, 5) * ACTION_RANGE * [1, 1, 1, 0, 0.6]).astype(np.float32)
-    return [(CubeExpert(random), int(random.integers(30, 150))), (lambda _: shove, int(random.integers(2, 7)))]
-
-
 class CubePlay:
     """One episode's play: it grabs at the cube, often badly, carries it about, drops it, and knocks it."""
 
@@ -117,22 +106,18 @@ class CubePlay:
             elif kind < 0.72:
                 yield from self._grab()
             elif kind < 0.87:  # knock it
-                yield from self._dash(random.normal(cube, 0.04), self._fidget(), 14)
+                yield from self._dash(random.normal(cube, 0.04), random.uniform(-1, 1), 14)
                 beyond = random.normal(2 * self._state[CUBE] - self._state[EFFECTOR], 0.02)
-                yield from self._dash(beyond, self._fidget(), 6)
+                yield from self._dash(beyond, random.uniform(-1, 1), 6)
             else:
-                yield from self._dash(self._anywhere(), self._fidget(), random.integers(2, 8))
+                yield from self._dash(self._anywhere(), random.uniform(-1, 1), random.integers(2, 8))
 
     def _grab(self) -> Iterator[Floats]:
         random = self._random
-        miss = random.normal(0, random.choice([0.004, 0.012, 0.025, 0.06], p=[0.4, 0.3, 0.15, 0.15]), 3)
+        miss = random.normal(0, random.choice([0.004, 0.012, 0.025], p=[0.45, 0.35, 0.2]), 3)
         if math.dist(self._state[EFFECTOR][:2], self._state[CUBE][:2]) > 0.02 or self._state[GRIP] > 0.3:
             above = self._state[CUBE] + miss + _UP * random.uniform(0.02, 0.08)
-            for _ in range(6):  # the gripper fidgets on the way, which shows that shutting it elsewhere catches nothing
-                grip = self._fidget() if random.random() < 0.35 else -self._squeeze()
-                yield from self._dash(above, grip, 5, close_enough := random.uniform(0.01, 0.04))
-                if math.dist(above, self._state[EFFECTOR]) < close_enough:
-                    break
+            yield from self._dash(above, -self._squeeze(), 30, random.uniform(0.01, 0.04))
         snatch = random.random() < 0.4  # shuts early, and leaves before it has a firm grip
         grip, close_enough = (
             random.uniform(-1, 0.3 * snatch - 0.2 * (not snatch)),
@@ -157,9 +142,6 @@ class CubePlay:
     def _anywhere(self) -> Vector:
         """Low more often than high, where there is more to learn."""
         return np.asarray(WORKSPACE[0] + (WORKSPACE[1] - WORKSPACE[0]) * self._random.random(3) ** [1, 1, 2])
-
-    def _fidget(self) -> float:
-        return self._random.uniform(-0.8, 1) * self._random.choice([0.2, 1.0])
 
     def _squeeze(self) -> float:
         return min(1.0, self._random.uniform(0.2, 1.8))

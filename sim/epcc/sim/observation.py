@@ -1,19 +1,14 @@
-"""What the simulators give a robot, and what acts on it."""
+"""What the simulators give a robot."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from epcc.data.episodes import Floats
-
 FRAME_SIZE = 96  # px along each side of a camera's image
 
 Observation = dict[str, NDArray[Any]]  # float32 vectors, and uint8 RGB images (height, width, 3)
-Policy = Callable[[Observation], Floats]
-Expert = Callable[[Observation], Floats | None]  # None once it has finished
 
 
 class Sighting(NamedTuple):

@@ -12,11 +12,13 @@ import numpy as np
 
 from epcc.data.episodes import Floats
 from epcc.sim import cube_layout, pusht_layout
-from epcc.sim.cube_policies import CubeExpert, CubePlay, disturbance
-from epcc.sim.observation import Expert, Observation, Policy, Sighting
+from epcc.sim.cube_policies import CubeExpert, CubePlay
+from epcc.sim.observation import Observation, Sighting
 from epcc.sim.pusht_play import PushTPlay
 
 Environment = gymnasium.Env[Observation, Floats]
+Policy = Callable[[Observation], Floats]
+Expert = Callable[[Observation], Floats | None]  # None once it has finished
 
 _FOLDER = Path(__file__).parent
 
@@ -37,7 +39,6 @@ class SimTask:
     settle_s: float = 0  # success is looked at again this much later, and reported apart
     playable: Callable[[Observation], bool] | None = None  # false where a person would reset the scene
     expert: Callable[[np.random.Generator], Expert] | None = None  # without one, imitation demonstrates
-    disturbance: Callable[[np.random.Generator], list[tuple[Expert, int]]] = lambda _: []  # before the expert starts
     pixels: bool = False
     coasting_s: float | None = None  # overrides the environment's own
 
@@ -86,7 +87,6 @@ _CUBE = SimTask(
     sight=cube_layout.sight,
     settle_s=1,
     expert=CubeExpert,
-    disturbance=disturbance,
 )
 TASKS = {
     task.name: task

@@ -23,8 +23,8 @@ from epcc.training.vision.survey import Survey, sample_rows, survey
 from epcc.training.world import Clips, change_weights, prediction_loss, train_world
 
 _SAMPLE_BYTES = 1.5e9  # of frames in memory, however many the play has
-_SEARCH_STEPS = 7_000
-_REFINE_STEPS = 12_000
+_SEARCH_STEPS = 4_000
+_REFINE_STEPS = 7_000
 _WORLD_STEPS = 3_000  # before the two train together
 _CLIPS = 42
 _PREDICTION = 0.2  # weight of the world model's error, against a px of the encoder's own
