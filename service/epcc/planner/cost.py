@@ -86,22 +86,26 @@ class ContouringCost(nn.Module):
 
     def forward(self, state: Tensor, track: Track, actions: Tensor) -> Costs:
         """A state (B, S) and candidates (B, N, H·A) in the action space's units."""
-        robots, candidates, action_size = int(actions.shape[0]), int(actions.shape[1]), self.world.action_size
+        candidates, action_size = int(actions.shape[1]), self.world.action_size
         start = state[:, None].expand(-1, candidates, -1)
         each_step = actions.flatten(0, 1).split_with_sizes([action_size] * self.settings.horizon, dim=1)
         states, doubts = self.world.doubtful_rollout(start.flatten(0, 1), each_step)
         probed = torch.cat(states) @ self.lead_probe
         if self.coasts:
             probed = torch.cat([probed, states[-1] @ self.rest_probe])
-        checkpoints = probed.reshape(len(self.weights), robots, candidates, -1).transpose(2, 3) - track.origin
+        checkpoints = (
+            probed.reshape(len(self.weights), -1, candidates, len(self.metric) + 1).transpose(2, 3) - track.origin
+        )
         gains = [gain @ z for gain, z in zip(track.gains, checkpoints.unbind(), strict=True)]
         alignment = align(gains, self.max_advance)
-        squares = (self.weights[None] @ (checkpoints.square().sum(dim=2) - 1).flatten(1)).reshape(robots, candidates)
+        squares = (self.weights[None] @ (checkpoints.square().sum(dim=2) - 1).flatten(1)).reshape(-1, candidates)
 
         previous = torch.cat([self.world.last_action(start), actions[..., :-action_size]], dim=2)
         smoothness = self.settings.smoothness_weight * (actions - previous).square().sum(dim=2)
         if doubts is not None and self.racing and self.settings.doubt_weight:
-            squares = squares + self.settings.doubt_weight * doubts.clamp(max=5).exp().sum(dim=0).reshape(robots, -1)
+            squares = squares + self.settings.doubt_weight * doubts.clamp(max=5).exp().sum(dim=0).reshape(
+                -1, candidates
+            )
         return Costs(squares - alignment[-1].amax(dim=1) + smoothness, smoothness, alignment)
 
     def terms(self, track: Track, costs: Costs, candidate: Tensor) -> Tensor:

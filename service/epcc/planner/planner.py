@@ -1,6 +1,7 @@
-"""The contouring controller for one robot at a time."""
+"""The contouring controller, for one robot or for many at once."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -11,10 +12,13 @@ from epcc.models.settings import PlannerSettings
 from epcc.planner.cost import TERMS
 from epcc.planner.problem import Plan, Problem, Profile, UntrustedError, View
 from epcc.planner.runtime import Graph
+from epcc.planner.sharing import ContourStore, SharedContours
 from epcc.planner.sight import Sight
 from epcc.planner.stages import Stages
+from epcc.planner.surprise import Surprise
 
 _MAX_LATENT = 20.0  # spreads from the centre of play: beyond it a sensor or a unit is wrong
+_LEAN_SAMPLES = 32
 
 
 class Planner:
@@ -35,58 +39,116 @@ class Planner:
             demonstrated_motion=(model.generator.demonstrated_motion * space.scale).numpy(),
         )
         self._absolute = space.absolute.numpy()
-        self._contour_noise = (1, model.generator.noise_size)
+        self._contour_noise = model.generator.noise_size
+        self._shared, self._surprise = SharedContours(stages, bundle.digest, settings), Surprise(bundle)
         state, action = torch.zeros(1, world.state_size), torch.zeros(1, space.size)
         history = [torch.zeros(1, world.history, size) for size in (world.latent_size, space.size)]
         self.see = Sight(model.task, model.eyes)
-        self._encode = Graph(stages, stages.encode, torch.zeros(1, len(model.task.observed)))
-        self._begin = Graph(stages, stages.begin, *history)
-        self._advance = Graph(stages, stages.advance, state, action)
-        self._contour = Graph(stages, stages.contour, state, torch.zeros(self._contour_noise))
-        self._solve = Graph(
-            stages,
-            stages.solve,
-            state,
-            torch.zeros(1, 1 + len(model.generator.reach), world.latent_size),
-            torch.zeros(1, stages.horizon, space.size),
-            torch.zeros(1, *stages.solver.noise_shape),
-            torch.zeros(1, 3, space.size),
-        )
+        self._encode = Graph(stages, stages.encode, torch.zeros(2, len(model.task.observed)), batched=True)
+        self._begin = Graph(stages, stages.begin, *history, batched=True)
+        self._advance = Graph(stages, stages.advance, state, action, batched=True)
+        self._contour = Graph(stages, stages.contour, state, torch.zeros(1, self._contour_noise), batched=True)
+        samples = max(settings.search.elites, min(settings.search.samples, _LEAN_SAMPLES))
+        lean = Stages(model, settings.changed({"search": {"samples": samples, "rounds": 1}}))
+        self._searches = {False: _Search(stages), True: _Search(lean)}
 
     def encode(self, observed: Floats) -> Floats:
-        return np.concatenate([self._encode(row[None])[0] for row in observed])
+        return self._encode(observed)[0]
+
+    def check(self, latents: Floats) -> None:
+        if not (np.abs(latents) <= _MAX_LATENT).all():
+            raise UntrustedError("The observation is far outside what the model was trained on. Check its units.")
 
     def plan(self, problem: Problem) -> Plan:
+        return self.plan_together([problem])[0]
+
+    def plan_together(
+        self, problems: Sequence[Problem], lean: bool = False, store: ContourStore | None = None
+    ) -> list[Plan]:
+        """Each plan is what it would be alone, within rounding. `lean` searches for one small round only."""
         started = time.perf_counter()
-        if not (np.abs(problem.latents) <= _MAX_LATENT).all():
-            raise UntrustedError("The observation is far outside what the model was trained on. Check its units.")
-        random = np.random.default_rng(problem.seed)
-        [state] = self._begin(problem.latents[None], problem.executed[None])
-        for action in problem.committed:
-            [state] = self._advance(state, action[None])
+        randoms = [np.random.default_rng(problem.seed) for problem in problems]
+        state = self._after_commitments(problems)
         advanced = time.perf_counter()
-        [polyline] = self._contour(state, random.standard_normal(self._contour_noise, np.float32))
+        noise = np.array([random.standard_normal(self._contour_noise, np.float32) for random in randoms])
+        keys: Sequence[int | None] = [None] * len(problems)
+        if store:
+            polylines, keys = self._shared(
+                state, problems, store, lambda rows: self._contour(state[rows], noise[rows])[0]
+            )
+        else:
+            [polylines] = self._contour(state, noise)
         drawn = time.perf_counter()
-        plans, terms = self.solve(state, polyline, self._warm_start(problem), np.stack(problem.limits)[None], random)
-        timings = {"advance": advanced - started, "contour": drawn - advanced, "solve": time.perf_counter() - drawn}
-        return Plan(plans[0], terms, timings, self._view(state, polyline, plans) if problem.want_view else None)
+        warm_starts = np.array([self._warm_start(problem) for problem in problems])
+        limits = np.array([problem.limits for problem in problems])
+        plans, terms = self.solve(state, polylines, warm_starts, limits, randoms, lean)
+        stamps = {"advance": advanced - started, "contour": drawn - advanced, "solve": time.perf_counter() - drawn}
+        timings = {stage: seconds / len(problems) for stage, seconds in stamps.items()}
+        return [
+            Plan(
+                plans[row, 0],
+                terms[row],
+                timings,
+                self._view(state[row], polylines[row], plans[row]) if problem.want_view else None,
+                keys[row],
+            )
+            for row, problem in enumerate(problems)
+        ]
+
+    def surprises(self, problems: Sequence[Problem]) -> list[float]:
+        """For each problem with a `last_step`: the error in predicting it, as a multiple of the held-out error."""
+        if not (steps := [problem.last_step for problem in problems if problem.last_step]):
+            return []
+        latents, executed, action, outcome = map(np.array, zip(*steps, strict=True))
+        [predicted] = self._advance(*self._begin(latents, executed), action)
+        return self._surprise(latents[:, -1], predicted[:, : outcome.shape[1]], outcome)
 
     def solve(
-        self, state: Floats, polyline: Floats, warm_start: Floats, limits: Floats, random: np.random.Generator
-    ) -> tuple[Floats, dict[str, float]]:
-        """Plans (E, H, A), best first, and the best one's cost terms. The arrays are those of `Stages.solve`."""
-        noise = random.standard_normal((1, *self.stages.solver.noise_shape), np.float32)
-        plans, terms = self._solve(state, polyline, warm_start, noise, limits)
-        return plans[0], dict(zip(TERMS, terms[0].tolist(), strict=True))
+        self,
+        state: Floats,
+        polylines: Floats,
+        warm_starts: Floats,
+        limits: Floats,
+        randoms: Sequence[np.random.Generator],
+        lean: bool,
+    ) -> tuple[Floats, list[dict[str, float]]]:
+        """Plans (B, E, H, A), best first, and the best one's cost terms. The arrays are those of `Stages.solve`."""
+        search = self._searches[lean]
+        noise = np.array([random.standard_normal(search.noise_shape, np.float32) for random in randoms])
+        plans, terms = search.graph(state, polylines, warm_starts, noise, limits)
+        return plans, [dict(zip(TERMS, row, strict=True)) for row in terms.tolist()]
+
+    def _after_commitments(self, problems: Sequence[Problem]) -> Floats:
+        [state] = self._begin(np.array([one.latents for one in problems]), np.array([one.executed for one in problems]))
+        for step in range(max(len(problem.committed) for problem in problems)):
+            rows = [row for row, problem in enumerate(problems) if step < len(problem.committed)]
+            [state[rows]] = self._advance(state[rows], np.array([problems[row].committed[step] for row in rows]))
+        return state
 
     def _warm_start(self, problem: Problem) -> Floats:
-        """(1, H, A): what is left of the last plan, then holding still."""
-        last = np.concatenate([problem.executed, problem.committed, problem.warm_start])[-1]
-        warm_start = np.tile(last * self._absolute, (1, self.profile.horizon, 1))
-        warm_start[0, : len(problem.warm_start)] = problem.warm_start
+        """(H, A): what is left of the last plan, then holding still."""
+        last = next(actions for actions in (problem.warm_start, problem.committed, problem.executed) if len(actions))[
+            -1
+        ]
+        warm_start = np.empty((self.profile.horizon, len(last)), np.float32)
+        warm_start[: len(problem.warm_start)] = problem.warm_start
+        warm_start[len(problem.warm_start) :] = last * self._absolute
         return warm_start
 
     def _view(self, state: Floats, polyline: Floats, plans: Floats) -> View:
-        predicted = self.stages.predict(torch.from_numpy(state), torch.from_numpy(plans)).numpy()
-        contour = self.stages.model.encoder.decode(torch.from_numpy(polyline[0])).numpy()
+        predicted = self.stages.predict(torch.from_numpy(state[None]), torch.from_numpy(plans)).numpy()
+        contour = self.stages.model.encoder.decode(torch.from_numpy(polyline)).numpy()
         return View(contour, predicted[0], predicted[1:])
+
+
+class _Search:
+    def __init__(self, stages: Stages) -> None:
+        world, self.noise_shape = stages.model.world, stages.solver.noise_shape
+        shapes = [
+            (world.state_size,),
+            (1 + len(stages.model.generator.reach), world.latent_size),
+            (stages.horizon, world.action_size),
+            self.noise_shape,
+            (3, world.action_size),
+        ]
+        self.graph = Graph(stages, stages.solve, *(torch.zeros(1, *shape) for shape in shapes), batched=True)

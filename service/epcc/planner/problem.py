@@ -15,6 +15,15 @@ class ActionLimits(NamedTuple):
     max_motion: Floats
 
 
+class Step(NamedTuple):
+    """One step that the robot has taken."""
+
+    latents: Floats  # (K, D) before it
+    executed: Floats  # (K, A) the actions that led to them
+    action: Floats  # (A,)
+    outcome: Floats  # (D,)
+
+
 @dataclass(frozen=True)
 class Problem:
     latents: Floats  # (K, D) oldest first
@@ -24,6 +33,8 @@ class Problem:
     limits: ActionLimits
     seed: tuple[int, ...]
     want_view: bool = False
+    recent_contours: Sequence[int] = ()  # the keys of the last few plans'
+    last_step: Step | None = None
 
 
 class View(NamedTuple):
@@ -38,6 +49,7 @@ class Plan:
     cost_terms: dict[str, float] = field(default_factory=dict)
     timings_s: dict[str, float] = field(default_factory=dict)
     view: View | None = None
+    contour_key: int | None = None  # where contours are shared
 
 
 @dataclass(frozen=True)
@@ -69,5 +81,8 @@ class Controller(Protocol):
 
     def encode(self, observed: Floats) -> Floats:
         """(n, O) → (n, D)"""
+
+    def check(self, latents: Floats) -> None:
+        """Raises UntrustedError unless a plan from these can be trusted."""
 
     def plan(self, problem: Problem) -> Plan: ...

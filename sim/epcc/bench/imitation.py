@@ -125,6 +125,9 @@ class Imitation:
     def encode(self, observed: Floats) -> Floats:
         return observed
 
+    def check(self, latents: Floats) -> None:
+        """It knows no limit to what it has seen."""
+
     def plan(self, problem: Problem) -> Plan:
         started = time.perf_counter()
         noise = np.random.default_rng(problem.seed).standard_normal(self._noise_shape, np.float32)

@@ -9,7 +9,7 @@ import importlib
 import importlib.util
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -63,10 +63,17 @@ class PeerPlanner(Planner):
 
     @torch.no_grad()
     def solve(
-        self, state: Floats, polyline: Floats, warm_start: Floats, limits: Floats, random: np.random.Generator
-    ) -> tuple[Floats, dict[str, float]]:
+        self,
+        state: Floats,
+        polylines: Floats,
+        warm_starts: Floats,
+        limits: Floats,
+        randoms: Sequence[np.random.Generator],
+        lean: bool,
+    ) -> tuple[Floats, list[dict[str, float]]]:
+        [random] = randoms  # the peers take one robot at a time
         torch.manual_seed(int(random.integers(2**63)))
-        start, contour, warm, limit = map(torch.from_numpy, (state, polyline, warm_start, limits))
+        start, contour, warm, limit = map(torch.from_numpy, (state, polylines, warm_starts, limits))
         sequences, space = self.stages.sequences, self.stages.model.actions
         bounds = sequences.bounds(start, *limit.unbind(dim=1))
         track = None if self._setting.assisted else self.stages.cost.track(contour)
@@ -85,7 +92,7 @@ class PeerPlanner(Planner):
         guesses = sequences.limit(guesses, bounds)[0]
         first = guesses[score(guesses).argmin() if self._setting.best_guess else 0]
         motions = sequences.limit(self._search(score, first, guesses, bounds).reshape(1, 1, -1), bounds)
-        return space.decode(sequences.actions(motions, bounds).reshape(1, *self._shape)).numpy(), {}
+        return space.decode(sequences.actions(motions, bounds).reshape(1, 1, *self._shape)).numpy(), [{}]
 
     def _costs(self, motions: Tensor, state: Tensor, track: Track, bounds: Bounds) -> Tensor:
         sequences = self.stages.sequences

@@ -41,7 +41,7 @@ class _Timed:
     """A controller that adds up the CPU time of another."""
 
     def __init__(self, planner: Planner) -> None:
-        self.planner, self.profile, self.see = planner, planner.profile, planner.see
+        self.planner, self.profile, self.see, self.check = planner, planner.profile, planner.see, planner.check
         self.plans, self.cpu_s = 0, 0.0
 
     def encode(self, observed: Floats) -> Floats:
