@@ -10,7 +10,7 @@ protoc = PATH="$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iproto proto/e
 demo: .venv/.all
 	$(BIN)/epcc demo
 
-test: lint gym-pusht
+test: lint gym-pusht clients/node/node_modules
 	$(BIN)/pytest
 
 lint: .venv/.dev
@@ -53,22 +53,37 @@ gym-pusht: .venv-gym-pusht/.ready
 	.venv-gym-pusht/bin/pip install --quiet --disable-pip-version-check -e . gym-pusht==0.1.8 'pymunk<7'
 	touch $@
 
-# Rebuilds the shipped weights: make -j2 pretrained DEMOS=path/to/pusht_cchi_v7_replay.zarr
+# Without npm, the Node client's tests skip.
+clients/node/node_modules: clients/node/package-lock.json
+	if command -v npm >/dev/null; then npm ci --prefix clients/node --ignore-scripts --no-audit --no-fund && touch $@; fi
+
+# Rebuilds the shipped weights: make pretrained DEMOS=path/to/pusht_cchi_v7_replay.zarr
 DEMOS ?= ../shared/data/pusht_cchi_v7_replay.zarr
 CREDIT := Human demonstrations by Chi et al., Diffusion Policy (arXiv 2303.04137); MIT licence
-train = $(BIN)/epcc train $(1) --demos "$(DEMOS)" --credit "$(CREDIT)"
+HUMAN := --demos "$(DEMOS)" --credit "$(CREDIT)"
+SCRIPTED := --demos runs/cube-pixels-demos.zarr
+BUNDLES := models/epcc/models/pretrained
+IMITATION := sim/epcc/bench/pretrained
+TRAIN := $(BIN)/epcc train
 
-.PHONY: pretrained pretrained-imitation
-.PRECIOUS: runs/%-play.zarr
-
-pretrained: pretrained-pusht pretrained-slippery-pusht pretrained-imitation
+.PHONY: pretrained
 
 runs/%-play.zarr: | .venv/.all
 	$(BIN)/epcc collect $* --out $@
 
-pretrained-%: runs/%-play.zarr
-	$(call train,$*) --play $< --out models/epcc/models/pretrained/$*
-	mv models/epcc/models/pretrained/$*-prediction-error.png docs/images/
+runs/%-demos.zarr: | .venv/.all
+	$(BIN)/epcc collect $* --demos --out $@
 
-pretrained-imitation: .venv/.all
-	$(call train,pusht) --method dp --out sim/epcc/bench/pretrained/pusht
+# A recording with pixels serves the task without them too. The two Push-T tables look alike, so they share an encoder.
+pretrained: $(foreach name,pusht-pixels-play slippery-pusht-pixels-play cube-pixels-play cube-pixels-demos,runs/$(name).zarr)
+	$(TRAIN) pusht $(HUMAN) --play runs/pusht-pixels-play.zarr --out $(BUNDLES)/pusht
+	$(TRAIN) slippery-pusht $(HUMAN) --play runs/slippery-pusht-pixels-play.zarr --out $(BUNDLES)/slippery-pusht
+	$(TRAIN) slippery-pusht-pixels $(HUMAN) --play runs/slippery-pusht-pixels-play.zarr --out $(BUNDLES)/slippery-pusht-pixels
+	$(TRAIN) pusht-pixels $(HUMAN) --play runs/pusht-pixels-play.zarr --encoder $(BUNDLES)/slippery-pusht-pixels --out $(BUNDLES)/pusht-pixels
+	$(TRAIN) cube $(SCRIPTED) --play runs/cube-pixels-play.zarr --out $(BUNDLES)/cube
+	$(TRAIN) cube-pixels $(SCRIPTED) --play runs/cube-pixels-play.zarr --out $(BUNDLES)/cube-pixels
+	$(TRAIN) pusht --method dp $(HUMAN) --out $(IMITATION)/pusht
+	$(TRAIN) pusht-pixels --method dp $(HUMAN) --encoder $(BUNDLES)/pusht-pixels --out $(IMITATION)/pusht-pixels
+	$(TRAIN) cube --method dp $(SCRIPTED) --out $(IMITATION)/cube
+	$(TRAIN) cube-pixels --method dp $(SCRIPTED) --encoder $(BUNDLES)/cube-pixels --out $(IMITATION)/cube-pixels
+	mv $(BUNDLES)/*.png runs/

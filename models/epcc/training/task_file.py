@@ -1,6 +1,5 @@
 """A task file: the task spec, and optionally the networks' shapes and changes to the planner's settings."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -11,6 +10,7 @@ from epcc.data.replay import SOURCE, Replay
 from epcc.models.model import ModelShape
 from epcc.models.settings import PlannerSettings
 from epcc.models.task import TaskSpec, describe
+from epcc.models.toml_file import parse_toml
 from epcc.training.steps import check_fit
 
 
@@ -49,9 +49,4 @@ class TaskFile(TaskSpec):
 
 
 def read_task_file(path: Path) -> TaskFile:
-    try:
-        return TaskFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except ValidationError as error:
-        raise ValueError(f"{path}: {describe(error)}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise ValueError(f"{path} is not UTF-8 TOML: {error}") from None
+    return parse_toml(path.read_bytes(), TaskFile, path)

@@ -1,7 +1,7 @@
 """Arrays as typed bytes, checked on the way in."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,7 @@ Floats = NDArray[np.float32]
 Shape = tuple[int | range, ...]  # each axis's length, or the lengths that it may have
 
 _DTYPES: dict[int, np.dtype[np.floating]] = {pb.D_TYPE_FLOAT32: np.dtype("<f4"), pb.D_TYPE_FLOAT64: np.dtype("<f8")}
-_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST = np.finfo(np.float32).max
 
 
 def pack(array: ArrayLike) -> pb.Array:
@@ -46,6 +46,11 @@ def checked(value: ArrayLike, name: str, shape: Shape) -> Floats:
     return _finite(array, name)
 
 
+def named_vectors(task: pb.Task) -> dict[str, Sequence[pb.ObservedValue] | Sequence[pb.ActionValue]]:
+    """The values of each observation key, and of "action"."""
+    return {**{key.key: key.values for key in task.observations}, "action": task.action}
+
+
 def check_keys(found: Collection[str], expected: Collection[str], *, allow_others: bool = False) -> None:
     if missing := [key for key in expected if key not in found]:
         raise invalid(f"The observation lacks {missing}; expected keys {list(expected)}, got {quote(list(found))}.")
@@ -55,6 +60,8 @@ def check_keys(found: Collection[str], expected: Collection[str], *, allow_other
 
 
 def _check_shape(found: tuple[int, ...], name: str, shape: Shape) -> None:
+    if found == shape:
+        return
     if len(found) != len(shape) or not all(
         length in allowed if isinstance(allowed, range) else length == allowed
         for length, allowed in zip(found, shape, strict=True)
@@ -68,8 +75,8 @@ def _spell(shape: Shape) -> str:
 
 
 def _finite(array: NDArray[np.floating], name: str) -> Floats:
-    usable = np.abs(array) <= np.float32(_LARGEST)  # false for NaN too
-    if not usable.all():
+    usable = np.abs(array) <= _LARGEST  # false for NaN too
+    if np.count_nonzero(usable) < usable.size:  # on small arrays, much quicker than `all`
         index = tuple(int(axis) for axis in np.argwhere(~usable)[0])
         raise invalid(f"{name} holds {array[index]} at {list(index)}; expected finite float32 values.")
     return array.astype(np.float32)

@@ -1,17 +1,31 @@
 """The one error that both ends of a stream raise."""
 
-from grpc import StatusCode
+from typing import Any
+
+from grpc import RpcError, StatusCode
+
+RETRY_HINT = "grpc-retry-pushback-ms"  # the trailer that carries `retry_after_s`
 
 
 class PlannerError(Exception):
     """A refusal or failure, with the gRPC status that stands for it on the wire."""
 
-    def __init__(self, code: StatusCode, message: str) -> None:
-        super().__init__(code, message)
-        self.code, self.message = code, message
+    def __init__(self, code: StatusCode, message: str, retry_after_s: float | None = None) -> None:
+        super().__init__(code, message, retry_after_s)
+        self.code, self.message, self.retry_after_s = code, message, retry_after_s
 
     def __str__(self) -> str:
         return f"{self.code.name}: {self.message}"
+
+
+def from_status(error: RpcError, address: str) -> PlannerError:
+    code, message = error.code(), error.details() or ""
+    trailers: Any = error.trailing_metadata() or ()
+    hints = (value for key, value in trailers if key == RETRY_HINT and value.isdigit())
+    retry_after_s = next((int(hint) / 1000 for hint in hints), None)
+    return PlannerError(
+        code, f"No planner at {address}: {message}" if code == StatusCode.UNAVAILABLE else message, retry_after_s
+    )
 
 
 def invalid(message: str) -> PlannerError:

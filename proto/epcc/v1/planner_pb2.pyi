@@ -23,6 +23,33 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Health:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _HealthEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Health.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    HEALTH_UNSPECIFIED: _Health.ValueType  # 0
+    HEALTH_MOVING: _Health.ValueType  # 1
+    HEALTH_IDLE: _Health.ValueType  # 2
+    """It has not asked for a plan lately, as between episodes."""
+    HEALTH_HOLDING: _Health.ValueType  # 3
+    """For want of a plan that can be trusted."""
+    HEALTH_HALTED: _Health.ValueType  # 4
+    """It held for too long, and waits for its program."""
+
+class Health(_Health, metaclass=_HealthEnumTypeWrapper): ...
+
+HEALTH_UNSPECIFIED: Health.ValueType  # 0
+HEALTH_MOVING: Health.ValueType  # 1
+HEALTH_IDLE: Health.ValueType  # 2
+"""It has not asked for a plan lately, as between episodes."""
+HEALTH_HOLDING: Health.ValueType  # 3
+"""For want of a plan that can be trusted."""
+HEALTH_HALTED: Health.ValueType  # 4
+"""It held for too long, and waits for its program."""
+Global___Health: _TypeAlias = Health  # noqa: Y015
+
 class _DType:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -79,6 +106,99 @@ COLOUR_ORDER_BGR: ColourOrder.ValueType  # 2
 Global___ColourOrder: _TypeAlias = ColourOrder  # noqa: Y015
 
 @_typing.final
+class ListRobotsRequest(_message.Message):
+    """Takes no parameters."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRobotsRequest: _TypeAlias = ListRobotsRequest  # noqa: Y015
+
+@_typing.final
+class ListRobotsResponse(_message.Message):
+    """By name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def robots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Robot]: ...
+    def __init__(
+        self,
+        *,
+        robots: _abc.Iterable[Global___Robot] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["robots", b"robots"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRobotsResponse: _TypeAlias = ListRobotsResponse  # noqa: Y015
+
+@_typing.final
+class Robot(_message.Message):
+    """One stream, as the server sees it and as its Reports describe it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    MODEL_DIGEST_FIELD_NUMBER: _builtins.int
+    HEALTH_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    SECONDS_SINCE_QUERY_FIELD_NUMBER: _builtins.int
+    ROUND_TRIP_S_FIELD_NUMBER: _builtins.int
+    HELD_STEPS_FIELD_NUMBER: _builtins.int
+    SUCCESSES_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    group: _builtins.str
+    task: _builtins.str
+    model_digest: _builtins.str
+    health: Global___Health.ValueType
+    reason: _builtins.str
+    """Why it is not HEALTH_MOVING, as the robot or the planner said."""
+    seconds_since_query: _builtins.float
+    round_trip_s: _builtins.float
+    """The longest in its last Report."""
+    held_steps: _builtins.int
+    """On this stream."""
+    successes: _builtins.int
+    failures: _builtins.int
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        group: _builtins.str = ...,
+        task: _builtins.str = ...,
+        model_digest: _builtins.str = ...,
+        health: Global___Health.ValueType = ...,
+        reason: _builtins.str = ...,
+        seconds_since_query: _builtins.float = ...,
+        round_trip_s: _builtins.float = ...,
+        held_steps: _builtins.int = ...,
+        successes: _builtins.int = ...,
+        failures: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failures", b"failures", "group", b"group", "health", b"health", "held_steps", b"held_steps", "model_digest", b"model_digest", "name", b"name", "reason", b"reason", "round_trip_s", b"round_trip_s", "seconds_since_query", b"seconds_since_query", "successes", b"successes", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Robot: _TypeAlias = Robot  # noqa: Y015
+
+@_typing.final
 class ListTasksRequest(_message.Message):
     """Takes no parameters."""
 
@@ -125,21 +245,25 @@ class PlanRequest(_message.Message):
 
     HELLO_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hello(self) -> Global___Hello: ...
     @_builtins.property
     def query(self) -> Global___Query: ...
+    @_builtins.property
+    def report(self) -> Global___Report: ...
     def __init__(
         self,
         *,
         hello: Global___Hello | None = ...,
         query: Global___Query | None = ...,
+        report: Global___Report | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello", "message", b"message", "query", b"query"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello", "message", b"message", "query", b"query", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello", "message", b"message", "query", b"query"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello", "message", b"message", "query", b"query", "report", b"report"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["hello", "query"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["hello", "query", "report"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
@@ -147,31 +271,96 @@ Global___PlanRequest: _TypeAlias = PlanRequest  # noqa: Y015
 
 @_typing.final
 class PlanResponse(_message.Message):
-    """The answer to a PlanRequest."""
+    """Pass over any kind that you do not know."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     WELCOME_FIELD_NUMBER: _builtins.int
     CHUNK_FIELD_NUMBER: _builtins.int
+    MOVE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def welcome(self) -> Global___Welcome: ...
     @_builtins.property
     def chunk(self) -> Global___Chunk: ...
+    @_builtins.property
+    def move(self) -> Global___Move: ...
     def __init__(
         self,
         *,
         welcome: Global___Welcome | None = ...,
         chunk: Global___Chunk | None = ...,
+        move: Global___Move | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "message", b"message", "welcome", b"welcome"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "message", b"message", "move", b"move", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "message", b"message", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "message", b"message", "move", b"move", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["welcome", "chunk"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["welcome", "chunk", "move"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
 Global___PlanResponse: _TypeAlias = PlanResponse  # noqa: Y015
+
+@_typing.final
+class Move(_message.Message):
+    """Asks an adaptive robot to open a new stream before its next episode, to a replica picked at random and without a
+    model digest. That spreads the load and brings it the newest model. The stream stays usable meanwhile.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Move: _TypeAlias = Move  # noqa: Y015
+
+@_typing.final
+class Report(_message.Message):
+    """How the robot has fared since its last Report. It gets no answer. Send about one a second, if the Welcome says so."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEPS_FIELD_NUMBER: _builtins.int
+    HELD_STEPS_FIELD_NUMBER: _builtins.int
+    ROUND_TRIPS_S_FIELD_NUMBER: _builtins.int
+    SUCCESSES_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    HALTED_FIELD_NUMBER: _builtins.int
+    steps: _builtins.int
+    held_steps: _builtins.int
+    """Of those, the ones that had no plan."""
+    successes: _builtins.int
+    """Cycles that have ended."""
+    failures: _builtins.int
+    halted: _builtins.str
+    """If not empty, why the robot has halted."""
+    @_builtins.property
+    def round_trips_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The first 32 are read."""
+
+    def __init__(
+        self,
+        *,
+        steps: _builtins.int = ...,
+        held_steps: _builtins.int = ...,
+        round_trips_s: _abc.Iterable[_builtins.float] | None = ...,
+        successes: _builtins.int = ...,
+        failures: _builtins.int = ...,
+        halted: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failures", b"failures", "halted", b"halted", "held_steps", b"held_steps", "round_trips_s", b"round_trips_s", "steps", b"steps", "successes", b"successes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Report: _TypeAlias = Report  # noqa: Y015
 
 @_typing.final
 class Array(_message.Message):
@@ -447,7 +636,21 @@ class Hello(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     EXPECTATION_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    ROBOT_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    ADAPTIVE_FIELD_NUMBER: _builtins.int
+    RESUMING_FIELD_NUMBER: _builtins.int
     task: _builtins.str
+    robot: _builtins.str
+    """Names the robot to operators, and decides whether a trial includes it. A token's name and group replace these."""
+    group: _builtins.str
+    """Picks the version of the model, where the operator has pinned one to this group."""
+    adaptive: _builtins.bool
+    """The robot runs in real time, and would rather have a plan on time than the same plan every time. Its queries
+    are then batched with others', searched less under load, and may use a shared contour.
+    """
+    resuming: _builtins.bool
+    """The robot was being served until just now, here or elsewhere. It is admitted where new ones no longer are."""
     @_builtins.property
     def expectation(self) -> Global___Expectation: ...
     @_builtins.property
@@ -458,10 +661,14 @@ class Hello(_message.Message):
         task: _builtins.str = ...,
         expectation: Global___Expectation | None = ...,
         limits: Global___Limits | None = ...,
+        robot: _builtins.str = ...,
+        group: _builtins.str = ...,
+        adaptive: _builtins.bool = ...,
+        resuming: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expectation", b"expectation", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expectation", b"expectation", "limits", b"limits", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptive", b"adaptive", "expectation", b"expectation", "group", b"group", "limits", b"limits", "resuming", b"resuming", "robot", b"robot", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -616,6 +823,8 @@ class Welcome(_message.Message):
 
     TASK_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    TAKES_REPORTS_FIELD_NUMBER: _builtins.int
+    takes_reports: _builtins.bool
     @_builtins.property
     def task(self) -> Global___Task: ...
     @_builtins.property
@@ -627,10 +836,11 @@ class Welcome(_message.Message):
         *,
         task: Global___Task | None = ...,
         limits: Global___Limits | None = ...,
+        takes_reports: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "takes_reports", b"takes_reports", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -761,6 +971,7 @@ class Resume(_message.Message):
     EXECUTED_FIELD_NUMBER: _builtins.int
     PLAN_FIELD_NUMBER: _builtins.int
     PLAN_STEP_FIELD_NUMBER: _builtins.int
+    CONTOUR_KEYS_FIELD_NUMBER: _builtins.int
     model_digest: _builtins.str
     step: _builtins.int
     """The step of the query that was answered."""
@@ -775,6 +986,10 @@ class Resume(_message.Message):
     def plan(self) -> Global___Array:
         """The last plan (chunk_steps, action size), which warm-starts the next, and the step of its first action."""
 
+    @_builtins.property
+    def contour_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Of the last few shared contours. A robot that comes to one of them again has stalled, and gets a fresh one."""
+
     def __init__(
         self,
         *,
@@ -784,10 +999,11 @@ class Resume(_message.Message):
         executed: Global___Array | None = ...,
         plan: Global___Array | None = ...,
         plan_step: _builtins.int = ...,
+        contour_keys: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "latents", b"latents", "plan", b"plan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "latents", b"latents", "model_digest", b"model_digest", "plan", b"plan", "plan_step", b"plan_step", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contour_keys", b"contour_keys", "executed", b"executed", "latents", b"latents", "model_digest", b"model_digest", "plan", b"plan", "plan_step", b"plan_step", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -849,6 +1065,7 @@ class Chunk(_message.Message):
     TIMINGS_S_FIELD_NUMBER: _builtins.int
     HOLD_REASON_FIELD_NUMBER: _builtins.int
     VIEW_FIELD_NUMBER: _builtins.int
+    LEAN_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     """Of the query that this answers."""
     step: _builtins.int
@@ -857,13 +1074,15 @@ class Chunk(_message.Message):
     """Row i of `actions` is for step first_step + i. Drop the rows whose step has passed; hold when none is left."""
     hold_reason: _builtins.str
     """If not empty, no plan could be trusted, this says why, and `actions` hold still."""
+    lean: _builtins.bool
+    """The search was cut short, to be on time."""
     @_builtins.property
     def actions(self) -> Global___Array:
         """(chunk_steps, action size), finite and within the Welcome's limits."""
 
     @_builtins.property
     def resume(self) -> Global___Resume:
-        """Unset if a camera did not show its objects. The next query then goes without, too."""
+        """If a camera did not show its objects, this is the query's own, and so may be unset."""
 
     @_builtins.property
     def cost_terms(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
@@ -890,10 +1109,11 @@ class Chunk(_message.Message):
         timings_s: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         hold_reason: _builtins.str = ...,
         view: Global___View | None = ...,
+        lean: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "resume", b"resume", "view", b"view"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "cost_terms", b"cost_terms", "episode", b"episode", "first_step", b"first_step", "hold_reason", b"hold_reason", "resume", b"resume", "stamp", b"stamp", "step", b"step", "timings_s", b"timings_s", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "cost_terms", b"cost_terms", "episode", b"episode", "first_step", b"first_step", "hold_reason", b"hold_reason", "lean", b"lean", "resume", b"resume", "stamp", b"stamp", "step", b"step", "timings_s", b"timings_s", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -71,6 +71,10 @@ class PlannerServiceServicer:
         FAILED_PRECONDITION  the robot's expectation or resume state is of another task or model, messages or
         steps are out of order, or the last action is more than a step outside the limits
         RESOURCE_EXHAUSTED   a message is larger than 1 MiB
+        UNAUTHENTICATED      the metadata "authorization: Bearer TOKEN" is missing, or the token is not valid (any more)
+        PERMISSION_DENIED    the token is not for this task
+        UNAVAILABLE          go on at another replica: this one is full, is shutting down, or lacks the model of the
+        episode. The trailer "grpc-retry-pushback-ms", if set, says when to try this one again
         INTERNAL             the planner failed; the cause is in the server's log
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -146,6 +150,82 @@ class PlannerService:
             '/epcc.v1.PlannerService/Plan',
             epcc_dot_v1_dot_planner__pb2.PlanRequest.SerializeToString,
             epcc_dot_v1_dot_planner__pb2.PlanResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
+class AdminServiceStub:
+    """For operators. Where the server authenticates, this needs a token with the admin right.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.ListRobots = channel.unary_unary(
+                '/epcc.v1.AdminService/ListRobots',
+                request_serializer=epcc_dot_v1_dot_planner__pb2.ListRobotsRequest.SerializeToString,
+                response_deserializer=epcc_dot_v1_dot_planner__pb2.ListRobotsResponse.FromString,
+                _registered_method=True)
+
+
+class AdminServiceServicer:
+    """For operators. Where the server authenticates, this needs a token with the admin right.
+    """
+
+    def ListRobots(self, request, context):
+        """The robots that have a stream to this replica.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_AdminServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'ListRobots': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRobots,
+                    request_deserializer=epcc_dot_v1_dot_planner__pb2.ListRobotsRequest.FromString,
+                    response_serializer=epcc_dot_v1_dot_planner__pb2.ListRobotsResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'epcc.v1.AdminService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('epcc.v1.AdminService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class AdminService:
+    """For operators. Where the server authenticates, this needs a token with the admin right.
+    """
+
+    @staticmethod
+    def ListRobots(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/epcc.v1.AdminService/ListRobots',
+            epcc_dot_v1_dot_planner__pb2.ListRobotsRequest.SerializeToString,
+            epcc_dot_v1_dot_planner__pb2.ListRobotsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -52,6 +52,10 @@ class PlannerServiceStub:
       FAILED_PRECONDITION  the robot's expectation or resume state is of another task or model, messages or
                            steps are out of order, or the last action is more than a step outside the limits
       RESOURCE_EXHAUSTED   a message is larger than 1 MiB
+      UNAUTHENTICATED      the metadata "authorization: Bearer TOKEN" is missing, or the token is not valid (any more)
+      PERMISSION_DENIED    the token is not for this task
+      UNAVAILABLE          go on at another replica: this one is full, is shutting down, or lacks the model of the
+                           episode. The trailer "grpc-retry-pushback-ms", if set, says when to try this one again
       INTERNAL             the planner failed; the cause is in the server's log
     """
 
@@ -75,6 +79,10 @@ class PlannerServiceAsyncStub(PlannerServiceStub):
       FAILED_PRECONDITION  the robot's expectation or resume state is of another task or model, messages or
                            steps are out of order, or the last action is more than a step outside the limits
       RESOURCE_EXHAUSTED   a message is larger than 1 MiB
+      UNAUTHENTICATED      the metadata "authorization: Bearer TOKEN" is missing, or the token is not valid (any more)
+      PERMISSION_DENIED    the token is not for this task
+      UNAVAILABLE          go on at another replica: this one is full, is shutting down, or lacks the model of the
+                           episode. The trailer "grpc-retry-pushback-ms", if set, says when to try this one again
       INTERNAL             the planner failed; the cause is in the server's log
     """
 
@@ -107,7 +115,42 @@ class PlannerServiceServicer(metaclass=_abc_1.ABCMeta):
           FAILED_PRECONDITION  the robot's expectation or resume state is of another task or model, messages or
                                steps are out of order, or the last action is more than a step outside the limits
           RESOURCE_EXHAUSTED   a message is larger than 1 MiB
+          UNAUTHENTICATED      the metadata "authorization: Bearer TOKEN" is missing, or the token is not valid (any more)
+          PERMISSION_DENIED    the token is not for this task
+          UNAVAILABLE          go on at another replica: this one is full, is shutting down, or lacks the model of the
+                               episode. The trailer "grpc-retry-pushback-ms", if set, says when to try this one again
           INTERNAL             the planner failed; the cause is in the server's log
         """
 
 def add_PlannerServiceServicer_to_server(servicer: PlannerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
+
+class AdminServiceStub:
+    """For operators. Where the server authenticates, this needs a token with the admin right."""
+
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> AdminServiceAsyncStub: ...
+    ListRobots: _grpc.UnaryUnaryMultiCallable[_planner_pb2.ListRobotsRequest, _planner_pb2.ListRobotsResponse]
+    """The robots that have a stream to this replica."""
+
+@_typing.type_check_only
+class AdminServiceAsyncStub(AdminServiceStub):
+    """For operators. Where the server authenticates, this needs a token with the admin right."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    ListRobots: _aio.UnaryUnaryMultiCallable[_planner_pb2.ListRobotsRequest, _planner_pb2.ListRobotsResponse]  # type: ignore[assignment]
+    """The robots that have a stream to this replica."""
+
+class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
+    """For operators. Where the server authenticates, this needs a token with the admin right."""
+
+    @_abc_1.abstractmethod
+    def ListRobots(
+        self,
+        request: _planner_pb2.ListRobotsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_planner_pb2.ListRobotsResponse, _abc.Awaitable[_planner_pb2.ListRobotsResponse]]:
+        """The robots that have a stream to this replica."""
+
+def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

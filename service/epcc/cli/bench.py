@@ -1,49 +1,77 @@
-"""Benchmark the planner."""
+"""Benchmark the planner and the service."""
 
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 
 from epcc.cli.arguments import add_json, add_seed, between
 
+_OPTIONS = {
+    "episodes": (between(int, 2), "N", "of each setting"),
+    "robots": (between(int, 1, 10_000), "N", "in the fleet"),
+    "seconds": (between(float, 1, 3600), "S", "of each trial"),
+    "minutes": (between(float, 0.1), "M", "of the run"),
+}
+# Each one's module, what it measures, and the defaults of the options that its `run_benchmark` takes.
+_BENCHMARKS: dict[str, tuple[str, str, dict[str, float]]] = {
+    "solver": (
+        "solver_bench",
+        "task throughput against CPU time a plan, beside CEM and MPPI packages",
+        {"episodes": 200},
+    ),
+    "cameras": (
+        "camera_bench",
+        "a plan's time from pixels, decoding included, beside one from state",
+        {"episodes": 20},
+    ),
+    "fleet": ("fleet.capacity", "the most robots that one core holds, beside a peer's solver", {"seconds": 15}),
+    "sizing": (
+        "fleet.sizing",
+        "cores, memory and bandwidth for camera robots over TLS",
+        {"robots": 200, "seconds": 10},
+    ),
+    "faults": ("fleet.faults", "robots under failing replicas, Redis, links and models", {"robots": 40, "seconds": 8}),
+    "soak": ("fleet.soak", "a server's memory with robots coming and going", {"robots": 20, "minutes": 20}),
+    "torchserve": ("torchserve_bench", "a plan through TorchServe beside one through gRPC", {"episodes": 50}),
+    "cache": ("fleet.cache", "the contour cache's hits, time and cost in throughput", {"episodes": 500}),
+}
+
 
 def configure(parser: ArgumentParser) -> None:
     benchmarks = parser.add_subparsers(dest="benchmark", required=True, metavar="BENCHMARK")
-    about = "task throughput against CPU time a plan, beside stable-worldmodel's CEM and pytorch-mppi"
-    solver = benchmarks.add_parser("solver", help=about, description=about)
-    solver.add_argument("--episodes", type=between(int, 2), default=200, metavar="N", help="a setting (default: 200)")
+    for name, (_, about, defaults) in _BENCHMARKS.items():
+        benchmark = benchmarks.add_parser(name, help=about, description=about)
+        for option, default in defaults.items():
+            kind, metavar, meaning = _OPTIONS[option]
+            benchmark.add_argument(
+                f"--{option}", type=kind, default=default, metavar=metavar, help=f"{meaning} (default: {default})"
+            )
+        add_seed(benchmark, "picks the starts")
+        add_json(benchmark)
+    solver = benchmarks.choices["solver"]
     solver.add_argument(
         "--out", type=Path, default=Path("solver-bench.png"), metavar="PATH", help="default: solver-bench.png"
     )
     solver.add_argument(
         "--tune", action="store_true", help="tune the peers again on tuning starts, and print the result"
     )
-    about = "the time of a plan from pixels, decoding included, beside one from state"
-    cameras = benchmarks.add_parser("cameras", help=about, description=about)
-    cameras.add_argument("--episodes", type=between(int, 1), default=20, metavar="N", help="a task (default: 20)")
-    for benchmark in (solver, cameras):
-        add_seed(benchmark, "picks the starts")
-        add_json(benchmark)
 
 
 def run(options: Namespace) -> None:
-    {"solver": _run_solver, "cameras": _run_cameras}[options.benchmark](options)
+    module, _, defaults = _BENCHMARKS[options.benchmark]
+    if options.benchmark == "solver" and options.tune:
+        from epcc.bench.solver_tuning import tune_peers
 
-
-def _run_cameras(options: Namespace) -> None:
-    from epcc.bench import camera_bench
-
-    costs = camera_bench.run_benchmark(options.episodes, options.seed)
-    print(json.dumps({"plans": [asdict(cost) for cost in costs]}) if options.json else camera_bench.table(costs))
-
-
-def _run_solver(options: Namespace) -> None:
-    from epcc.bench import solver_bench, solver_plot, solver_tuning
-
-    if options.tune:
-        print(json.dumps(solver_tuning.tune_peers(options.episodes, options.seed), indent=1))
+        print(json.dumps(tune_peers(options.episodes, options.seed), indent=1))
         return
-    result = solver_bench.run_benchmark(options.episodes, options.seed)
-    solver_plot.draw_sweep(result, options.out)
-    print(json.dumps(asdict(result)) if options.json else f"{result.table()}\nSaved the plot to {options.out}")
+    given = {option: getattr(options, option) for option in (*defaults, "seed")}
+    result = import_module(f"epcc.bench.{module}").run_benchmark(**given)
+    summary = result.summary()
+    if options.benchmark == "solver":
+        from epcc.bench.solver_plot import draw_sweep
+
+        draw_sweep(result, options.out)
+        summary += f"\nSaved the plot to {options.out}"
+    print(json.dumps(asdict(result)) if options.json else summary)

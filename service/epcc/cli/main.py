@@ -6,16 +6,19 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from epcc.cli import bench, collect, demo, evaluate, inspect, serve, train
+from epcc.cli import bench, collect, demo, evaluate, export, inspect, robots, serve, token, train
 from epcc.v1.errors import PlannerError
 
 _COMMANDS = {
     "demo": (demo, "all"),
     "serve": (serve, "serve"),
+    "robots": (robots, "serve"),
+    "token": (token, "serve"),
     "collect": (collect, "sim"),
     "inspect": (inspect, "train"),
     "train": (train, "train"),
     "eval": (evaluate, "sim"),
+    "export": (export, "torchserve"),
     "bench": (bench, "bench"),
 }
 
@@ -32,8 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         module.run(options)
     except ModuleNotFoundError as error:
-        # Only `train` on a built-in task needs more than its own extra.
+        # `train` on a built-in task and `serve` in a cluster need more than their own extras.
         extra = "sim" if extra == "train" and error.name in ("gymnasium", "pymunk") else extra
+        extra = "kubernetes" if error.name == "kubernetes" else extra
         return _fail(f"{options.command} needs {error.name}. In the project's folder, run: pip install '.[{extra}]'")
     except (PlannerError, ValueError, OSError) as error:
         return _fail(str(error))

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 from grpc import StatusCode
 
-from epcc.planner.problem import ActionLimits, Controller, Plan, Problem, UntrustedError
+from epcc.planner.problem import ActionLimits, Controller, Plan, Problem, Step, UntrustedError
 from epcc.service.handshake import agree_limits, check_expectation, describe_task
 from epcc.v1 import planner_pb2 as pb
 from epcc.v1.arrays import Floats, check_keys, pack, unpack
@@ -16,32 +17,52 @@ from epcc.v1.errors import PlannerError, invalid, mismatch, quote
 from epcc.v1.images import Pixels, unpack_image
 
 _MAX_STEP = 2**53  # exact in every language's numbers
+_RECENT_CONTOURS = 3
+_HUGE = np.float32(1e30)
+
+
+@dataclass
+class Turn:
+    """A query on its way to being answered."""
+
+    query: pb.Query
+    chunk: pb.Chunk
+    last_action: Floats  # before the chunk's first
+    problem: Problem | None = None  # None where no plan could be trusted
+
+
+def read_hello(request: pb.PlanRequest) -> pb.Hello:
+    if not request.HasField("hello"):
+        raise mismatch("A stream must open with a Hello.")
+    return request.hello
+
+
+def unknown_task(name: str, served: Iterable[str]) -> PlannerError:
+    return PlannerError(
+        StatusCode.NOT_FOUND, f"Unknown task {quote(name)}; expected one of: {', '.join(sorted(served))}."
+    )
 
 
 class Conversation:
     """Only the order of queries is remembered. A chunk depends on the Hello and its own query alone."""
 
-    def __init__(self, controllers: Mapping[str, Controller], request: pb.PlanRequest) -> None:
-        if not request.HasField("hello"):
-            raise mismatch("A stream must open with a Hello.")
-        hello = request.hello
-        if hello.task not in controllers:
-            served = ", ".join(sorted(controllers))
-            raise PlannerError(StatusCode.NOT_FOUND, f"Unknown task {quote(hello.task)}; expected one of: {served}.")
-        self._controller = controllers[hello.task]
+    def __init__(self, controller: Controller, hello: pb.Hello) -> None:
+        self._controller = controller
         self._profile = self._controller.profile
         self._task = describe_task(hello.task, self._profile)
         check_expectation(hello.expectation, self._task)
         self._envelope = agree_limits(hello.limits, self._task, self._profile)
         self._latest = (-1, -1)
 
-    def welcome(self) -> pb.PlanResponse:
-        return pb.PlanResponse(welcome=pb.Welcome(task=self._task, limits=self._envelope.message()))
+    def welcome(self, takes_reports: bool = False) -> pb.PlanResponse:
+        return pb.PlanResponse(
+            welcome=pb.Welcome(task=self._task, limits=self._envelope.message(), takes_reports=takes_reports)
+        )
 
     def admit(self, request: pb.PlanRequest) -> pb.Query:
         """Call in order of arrival, also for queries that will be passed over."""
         if not request.HasField("query"):
-            raise mismatch("After the Hello, every message must be a Query.")
+            raise mismatch("After the Hello, every message must be a Query or a Report.")
         query = request.query
         if query.step >= _MAX_STEP:
             raise invalid(f"step is {query.step}; expected less than 2^53.")
@@ -54,16 +75,19 @@ class Conversation:
         return query
 
     def answer(self, query: pb.Query) -> pb.PlanResponse:
+        turn = self.pose(query)
+        return self.finish(turn, self._controller.plan(turn.problem) if turn.problem else None)
+
+    def pose(self, query: pb.Query) -> Turn:
         vectors, executed, committed = self._read_arrays(query)
         envelope, first_step = self._envelope, query.step + len(committed)
-        actions = [committed[-1] if len(committed) else executed[-1]]
-        envelope.check_start(actions[0])
         chunk = pb.Chunk(episode=query.episode, step=query.step, stamp=query.stamp, first_step=first_step)
-        wanted: list[Floats | None]
+        turn = Turn(query, chunk, committed[-1] if len(committed) else executed[-1])
+        envelope.check_start(turn.last_action)
         try:
-            latents, executed, warm_start = self._recall(
-                query, self._encode(query, vectors, chunk), executed, first_step
-            )
+            fresh = self._encode(query, vectors, chunk)
+            latents, executed, warm_start, last_step = self._recall(query, fresh, executed, first_step)
+            recent = query.resume.contour_keys[-_RECENT_CONTOURS:]
             chunk.resume.CopyFrom(
                 pb.Resume(
                     model_digest=self._profile.digest,
@@ -71,21 +95,32 @@ class Conversation:
                     latents=pack(latents),
                     executed=pack(executed),
                     plan_step=first_step,
+                    contour_keys=recent,
                 )
             )
-            limits, seed = ActionLimits(envelope.low, envelope.high, envelope.max_motion), (query.seed, query.step)
-            problem = Problem(latents, executed, committed, warm_start, limits, seed, query.want_view)
-            wanted = list(_report(self._controller.plan(problem), chunk))
+            self._controller.check(latents)
         except UntrustedError as error:
-            wanted, chunk.hold_reason = [None] * self._profile.horizon, str(error)
+            chunk.hold_reason = str(error)
+            return turn
+        limits, seed = ActionLimits(envelope.low, envelope.high, envelope.max_motion), (query.seed, query.step)
+        turn.problem = Problem(
+            latents, executed, committed, warm_start, limits, seed, query.want_view, recent, last_step
+        )
+        return turn
 
-        for action in wanted:
-            actions.append(envelope.follow(actions[-1], action))
+    def finish(self, turn: Turn, plan: Plan | None) -> pb.PlanResponse:
+        chunk, actions = turn.chunk, [turn.last_action]
+        if plan and not (np.isfinite(plan.actions).all() and math.isfinite(sum(plan.cost_terms.values()))):
+            plan, chunk.hold_reason = None, "The model's prediction is not finite."
+        for step in range(self._profile.horizon):
+            actions.append(self._envelope.follow(actions[-1], plan.actions[step] if plan else None))
         chunk.actions.CopyFrom(pack(actions[1:]))
         if chunk.HasField("resume"):
             chunk.resume.plan.CopyFrom(chunk.actions)
-        elif query.HasField("resume"):  # nothing new was seen
-            chunk.resume.CopyFrom(query.resume)
+        elif turn.query.HasField("resume"):  # nothing new was seen
+            chunk.resume.CopyFrom(turn.query.resume)
+        if plan:
+            _report(plan, chunk)
         return pb.PlanResponse(chunk=chunk)
 
     def _encode(self, query: pb.Query, observed: Floats, chunk: pb.Chunk) -> Floats:
@@ -96,8 +131,10 @@ class Conversation:
             with _timed(chunk, "see"):
                 observed = np.concatenate([observed, self._controller.see(frames)], axis=1)
         with _timed(chunk, "encode"):
-            latents = self._controller.encode(observed)
-        return self._fill_hidden(latents, query) if np.isnan(observed).any() else np.nan_to_num(latents)
+            latents = np.minimum(
+                np.maximum(self._controller.encode(observed), -_HUGE), _HUGE
+            )  # `resume` must be finite
+        return self._fill_hidden(latents, query) if np.isnan(observed).any() else latents
 
     def _fill_hidden(self, latents: Floats, query: pb.Query) -> Floats:
         """A goal stays where it was last seen, since carrying something to it tends to cover it. An object may not."""
@@ -107,7 +144,7 @@ class Conversation:
             known = unpack(resume.latents, "resume.latents", (self._profile.history, len(sources)))[-1]
         for latent in latents:
             latent[:] = known = np.where(goals & np.isnan(latent), known, latent)
-        for index in np.flatnonzero(np.isnan(latents).any(axis=0)):
+        for index in np.flatnonzero(np.isnan(latents).any(axis=0)).tolist():
             raise UntrustedError(
                 f"The camera does not show {sources[index].name.rpartition('_')[0]}. Check that it is in view, that the"
                 " lens is clear, and the colour order."
@@ -142,15 +179,15 @@ class Conversation:
 
     def _recall(
         self, query: pb.Query, latents: Floats, executed: Floats, first_step: int
-    ) -> tuple[Floats, Floats, Floats]:
-        """A full history of latents and actions, and the warm start, from the query and its resume state."""
+    ) -> tuple[Floats, Floats, Floats, Step | None]:
+        """A full history of latents and actions, the warm start, and the step after the resume state's."""
         profile, resume, fresh = self._profile, query.resume, len(latents)
         history, action_size = profile.history, executed.shape[1]
         if fresh > query.step + 1:
             raise mismatch(f"Steps out of order: {fresh} observations end at step {query.step}, so one is before 0.")
         # Before step 0 the scene is taken to be at rest, as in training.
         past = (latents[:1].repeat(history, 0), executed[:1].repeat(history, 0)) if fresh > query.step else None
-        warm_start = executed[:0]
+        warm_start, last_step = executed[:0], None
         if query.HasField("resume"):
             if resume.model_digest != profile.digest:
                 raise mismatch(f"The resume state is of model {quote(resume.model_digest)}; expected {profile.digest}.")
@@ -162,18 +199,20 @@ class Conversation:
                 unpack(resume.latents, "resume.latents", (history, len(profile.latents))),
                 unpack(resume.executed, "resume.executed", (history, action_size)),
             )
-            past = remembered if resume.step == query.step - fresh else past
+            if resume.step == query.step - fresh:
+                past, last_step = remembered, Step(*remembered, executed[0], latents[0])
             plan = unpack(resume.plan, "resume.plan", (profile.horizon, action_size))
             if resume.plan_step <= first_step:
                 warm_start = plan[first_step - resume.plan_step :]
         if fresh == history:
-            return latents, executed, warm_start
+            return latents, executed, warm_start, last_step
         if past is None:
             raise mismatch(
                 f"Steps are missing: got {fresh} observation(s) up to step {query.step}; expected {history}, "
                 "or all since step 0 or resume.step."
             )
-        return np.concatenate([past[0][fresh:], latents]), np.concatenate([past[1][fresh:], executed]), warm_start
+        latents, executed = np.concatenate([past[0][fresh:], latents]), np.concatenate([past[1][fresh:], executed])
+        return latents, executed, warm_start, last_step
 
 
 @contextmanager
@@ -183,12 +222,11 @@ def _timed(chunk: pb.Chunk, stage: str) -> Iterator[None]:
     chunk.timings_s[stage] = time.perf_counter() - started
 
 
-def _report(plan: Plan, chunk: pb.Chunk) -> Floats:
-    """Copy a plan's details into the chunk, and return its actions."""
-    if not (np.isfinite(plan.actions).all() and math.isfinite(sum(plan.cost_terms.values()))):
-        raise UntrustedError("The model's prediction is not finite.")
+def _report(plan: Plan, chunk: pb.Chunk) -> None:
+    """Copy a plan's details into the chunk."""
+    if plan.contour_key is not None:
+        chunk.resume.contour_keys.append(plan.contour_key)
     chunk.cost_terms.update(plan.cost_terms)
     chunk.timings_s.update(plan.timings_s)
     if plan.view:
         chunk.view.CopyFrom(pb.View(**{name: pack(np.nan_to_num(part)) for name, part in plan.view._asdict().items()}))
-    return plan.actions

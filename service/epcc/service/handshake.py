@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from epcc.models.task import ObservedValue
 from epcc.planner.problem import Profile
 from epcc.v1 import planner_pb2 as pb
+from epcc.v1.arrays import named_vectors
 from epcc.v1.errors import invalid, mismatch, quote
 from epcc.v1.limits import Envelope
 
@@ -42,10 +43,7 @@ def check_expectation(expected: pb.Expectation, task: pb.Task) -> None:
         raise mismatch(f"{task.name} is served by model {task.model_digest}, not {quote(expected.model_digest)}.")
     if expected.HasField("rate_hz") and not math.isclose(expected.rate_hz, task.rate_hz, rel_tol=1e-3):
         raise mismatch(f"{task.name} runs at {task.rate_hz:g} Hz; the robot expects {expected.rate_hz:g} Hz.")
-    vectors: dict[str, list[pb.ObservedValue] | list[pb.ActionValue]] = {
-        key.key: list(key.values) for key in task.observations
-    }
-    vectors["action"] = list(task.action)
+    vectors = named_vectors(task)
     for field, stated in (("name", expected.names), ("unit", expected.units)):
         for key in stated:
             if key not in vectors:

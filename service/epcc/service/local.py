@@ -8,7 +8,7 @@ from typing import Unpack
 
 from epcc.client import Options, Session
 from epcc.planner.problem import Controller
-from epcc.service.conversation import Conversation
+from epcc.service.conversation import Conversation, read_hello, unknown_task
 from epcc.service.registry import load_planners
 from epcc.v1 import planner_pb2 as pb
 
@@ -29,7 +29,7 @@ class LocalLink:
         self._requests: deque[pb.PlanRequest] = deque()
         self._conversation: Conversation | None = None
 
-    def open(self) -> None:
+    def open(self, anywhere: bool = False) -> None:
         self.close()
 
     def send(self, request: pb.PlanRequest) -> None:
@@ -41,7 +41,10 @@ class LocalLink:
         request = self._requests.popleft()
         if self._conversation:
             return self._conversation.answer(self._conversation.admit(request))
-        self._conversation = Conversation(self._controllers, request)
+        hello = read_hello(request)
+        if hello.task not in self._controllers:
+            raise unknown_task(hello.task, self._controllers)
+        self._conversation = Conversation(self._controllers[hello.task], hello)
         return self._conversation.welcome()
 
     def now(self) -> float:

@@ -10,7 +10,7 @@ class ActionBuffer:
     def __init__(self, envelope: Envelope, last: Floats) -> None:
         self.step = 0  # of the next action to execute
         self.last = last  # the action executed at the step before
-        self._envelope = envelope
+        self.envelope = envelope
         self._planned: dict[int, Floats] = {}
         self._committed_until = 0
 
@@ -30,10 +30,10 @@ class ActionBuffer:
         self._committed_until = max(self._committed_until, self.step + steps)
         actions = [self.last]
         for step in range(self.step, self._committed_until):
-            actions.append(self._envelope.follow(actions[-1], self._planned.get(step)))
+            actions.append(self.envelope.follow(actions[-1], self._planned.get(step)))
         return actions[1:]
 
     def pop(self) -> Floats:
-        self.last = self._envelope.follow(self.last, self._planned.pop(self.step, None))
+        self.last = self.envelope.follow(self.last, self._planned.pop(self.step, None))
         self.step += 1
         return self.last

@@ -33,22 +33,22 @@ def first_hold(task: pb.Task, envelope: Envelope, observation: Observation) -> F
 class Episode:
     def __init__(self, task: pb.Task, number: int, seed: int, buffer: ActionBuffer) -> None:
         self.number, self.buffer = number, buffer
-        self._task, self._seed = task, seed
+        self.task, self._seed = task, seed
         self._history: dict[int, tuple[Observation, Floats]] = {}  # by step, with the action that led there
         self._resume: pb.Resume | None = None
 
     @property
     def plan_is_due(self) -> bool:
-        return self._resume is None or self.buffer.step >= self._resume.step + self._task.replan_steps
+        return self._resume is None or self.buffer.step >= self._resume.step + self.task.replan_steps
 
     def observe(self, observation: Observation) -> None:
         self._history[self.buffer.step] = observation, self.buffer.last
-        self._history.pop(self.buffer.step - self._task.history_steps, None)
+        self._history.pop(self.buffer.step - self.task.history_steps, None)
 
     def query(self, committed_steps: int) -> pb.Query:
         step = self.buffer.step
         fresh = [entry for seen, entry in self._history.items() if not self._resume or seen > self._resume.step]
-        committed = self.buffer.commit(min(committed_steps, self._task.max_committed_steps))
+        committed = self.buffer.commit(min(committed_steps, self.task.max_committed_steps))
         return pb.Query(
             episode=self.number,
             step=step,
@@ -61,6 +61,6 @@ class Episode:
         )
 
     def accept(self, chunk: pb.Chunk) -> None:
-        actions = unpack(chunk.actions, "The server's chunk", (self._task.chunk_steps, len(self._task.action)))
+        actions = unpack(chunk.actions, "The server's chunk", (self.task.chunk_steps, len(self.task.action)))
         self.buffer.insert(chunk.first_step, actions)
         self._resume = chunk.resume if chunk.HasField("resume") else None

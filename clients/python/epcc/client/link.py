@@ -1,16 +1,21 @@
 """How a session reaches a planner."""
 
+import secrets
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
 import grpc
 
+from epcc.client.credentials import Credentials
 from epcc.v1 import planner_pb2 as pb
-from epcc.v1.errors import PlannerError
+from epcc.v1.errors import PlannerError, from_status
 from epcc.v1.planner_pb2_grpc import PlannerServiceStub
+
+_LINGER_S = 0.2
 
 
 class Link(Protocol):
@@ -20,8 +25,8 @@ class Link(Protocol):
     def routes(self) -> int:
         """How many different places `open` goes through."""
 
-    def open(self) -> None:
-        """Drop the current stream and start one by the next route."""
+    def open(self, anywhere: bool = False) -> None:
+        """Drop the current stream and start one by the next route, or with `anywhere` by a random one."""
 
     def send(self, request: pb.PlanRequest) -> None: ...
 
@@ -34,25 +39,36 @@ class Link(Protocol):
     def close(self) -> None: ...
 
 
-class GrpcLink:
+class Stream(Protocol):
+    responses: SimpleQueue[pb.PlanResponse | PlannerError]
+
+    def send(self, request: pb.PlanRequest) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class QueueLink(ABC):
+    """A link whose streams run in the background, so that the control loop never blocks on the network."""
+
     def __init__(self, addresses: Sequence[str]) -> None:
         if not addresses:
             raise ValueError("Give at least one address, such as '127.0.0.1:50051'.")
         self._addresses = addresses
         self._opened = 0
-        self._stream: _Stream | None = None
+        self._stream: Stream | None = None
 
     @property
     def routes(self) -> int:
         return len(self._addresses)
 
-    def open(self) -> None:
+    def open(self, anywhere: bool = False) -> None:
         self.close()
-        self._stream = _Stream(self._addresses[self._opened % self.routes])
+        self._opened += secrets.randbelow(self.routes) if anywhere else 0
+        self._stream = self._connect(self._addresses[self._opened % self.routes])
         self._opened += 1
 
     def send(self, request: pb.PlanRequest) -> None:
-        self._current().requests.put(request)
+        self._current().send(request)
 
     def receive(self, timeout_s: float) -> pb.PlanResponse | None:
         try:
@@ -71,35 +87,69 @@ class GrpcLink:
             self._stream.close()
             self._stream = None
 
-    def _current(self) -> "_Stream":
+    @abstractmethod
+    def _connect(self, address: str) -> Stream: ...
+
+    def _current(self) -> Stream:
         assert self._stream, "a session opens its link before using it"
         return self._stream
 
 
-class _Stream:
-    """A gRPC stream between two queues, so that the control loop never blocks on the network."""
+class GrpcLink(QueueLink):
+    def __init__(self, addresses: Sequence[str], credentials: Credentials | None = None) -> None:
+        super().__init__(addresses)
+        self._credentials = credentials or Credentials()
+        for address in addresses:
+            self._credentials.check(address)
 
-    def __init__(self, address: str) -> None:
-        self.requests: SimpleQueue[pb.PlanRequest | None] = SimpleQueue()
+    def _connect(self, address: str) -> Stream:
+        try:
+            return _Stream(address, self._credentials)
+        except (OSError, ValueError) as error:  # as while a file is being replaced: the next try may succeed
+            return _Failed(PlannerError(grpc.StatusCode.UNAVAILABLE, f"Cannot read the credentials: {error}"))
+
+
+class _Failed:
+    def __init__(self, error: PlannerError) -> None:
         self.responses: SimpleQueue[pb.PlanResponse | PlannerError] = SimpleQueue()
-        self._address = address
-        # A shared pool would make a new channel sit out an earlier one's reconnect back-off.
-        self._channel = grpc.insecure_channel(address, options=[("grpc.use_local_subchannel_pool", 1)])
-        self._call = PlannerServiceStub(self._channel).Plan(iter(self.requests.get, None))
-        threading.Thread(target=self._read, name="epcc-stream", daemon=True).start()
+        self.responses.put(error)
+
+    def send(self, request: pb.PlanRequest) -> None:
+        """There is nowhere for it to go."""
 
     def close(self) -> None:
-        self.requests.put(None)
-        self._call.cancel()
+        """Nothing was opened."""
+
+
+class _Stream:
+    """A gRPC stream between two queues."""
+
+    def __init__(self, address: str, credentials: Credentials) -> None:
+        self._requests: SimpleQueue[pb.PlanRequest | None] = SimpleQueue()
+        self.responses: SimpleQueue[pb.PlanResponse | PlannerError] = SimpleQueue()
+        self._address = address
+        metadata, self._channel = credentials.metadata(), credentials.channel(address)
+        self._call = PlannerServiceStub(self._channel).Plan(iter(self._requests.get, None), metadata=metadata)
+        threading.Thread(target=self._read, name="epcc-stream", daemon=True).start()
+
+    def send(self, request: pb.PlanRequest) -> None:
+        self._requests.put(request)
+
+    def close(self) -> None:
+        """A last report gets a moment to go out. A silent server is not waited for."""
+        self._requests.put(None)
+        hang_up = threading.Timer(_LINGER_S, self._call.cancel)
+        hang_up.daemon = True
+        hang_up.start()
 
     def _read(self) -> None:
-        code, message = grpc.StatusCode.UNAVAILABLE, "the server ended the stream"
+        ending = PlannerError(
+            grpc.StatusCode.UNAVAILABLE, f"No planner at {self._address}: the server ended the stream"
+        )
         try:
             for response in self._call:
                 self.responses.put(response)
         except grpc.RpcError as error:
-            code, message = error.code(), error.details() or ""
-        if code == grpc.StatusCode.UNAVAILABLE:
-            message = f"No planner at {self._address}: {message}"
-        self.responses.put(PlannerError(code, message))
+            ending = from_status(error, self._address)
+        self.responses.put(ending)
         self._channel.close()  # here, because closing can wait

@@ -45,6 +45,9 @@ class Options(TypedDict, total=False):
     expect: Expect
     deadline_s: float  # for a reply, before the next address is tried. Default 1 in real time, else 30.
     max_hold_s: float  # without a plan, in real time, before the session halts. Default 3.
+    robot: str  # names it to operators. Default: the computer's name.
+    group: str  # the operator may pin a version of the model to it
+    repeatable: bool  # in real time, keep to the full search and unshared contours, even if plans then come late
     view: bool  # ask for the contour and the candidate plans with each chunk
     colour_order: ColourOrder  # of the frames given to `act`: "rgb" (the default), or "bgr" as from OpenCV
     encoding: Encoding  # of frames on the wire: "jpeg" (the default), or the lossless "png" or "raw"

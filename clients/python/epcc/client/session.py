@@ -3,6 +3,7 @@
 import logging
 import math
 import secrets
+import socket
 from collections import deque
 from collections.abc import Mapping
 from functools import partial
@@ -13,18 +14,16 @@ from numpy.typing import ArrayLike
 
 from epcc.client.buffer import ActionBuffer
 from epcc.client.episode import Episode, Observation, first_hold
+from epcc.client.line import TRANSIENT, Line
 from epcc.client.link import Link
 from epcc.client.options import Expect, Limits
 from epcc.v1 import planner_pb2 as pb
 from epcc.v1.arrays import Floats, check_keys, checked
 from epcc.v1.errors import PlannerError, invalid
 from epcc.v1.images import COLOUR_ORDERS, ENCODINGS, ColourOrder, Encoding, pack_image
-from epcc.v1.limits import Envelope
 
 _log = logging.getLogger("epcc.client")
-_TRANSIENT = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
 _NO_REPLY = "no reply came in time; a simulator wants realtime=False"
-_HANDSHAKE_S = 5.0
 _DELAYS_REMEMBERED = 16  # the committed prefix covers the longest of these
 
 
@@ -41,6 +40,9 @@ class Session:
         expect: Expect | None = None,
         deadline_s: float | None = None,
         max_hold_s: float = 3.0,
+        robot: str | None = None,
+        group: str = "",
+        repeatable: bool = False,
         view: bool = False,
         colour_order: ColourOrder = "rgb",
         encoding: Encoding = "jpeg",
@@ -58,28 +60,31 @@ class Session:
                 f"colour_order must be one of {list(COLOUR_ORDERS)}, and encoding one of {list(ENCODINGS)}."
             )
         self._pack_image = partial(pack_image, order=colour_order, encoding=encoding)
-        self._hello = pb.Hello(
-            task=task, limits=(limits or Limits()).message(), expectation=(expect or Expect()).message()
+        hello = pb.Hello(
+            task=task,
+            limits=(limits or Limits()).message(),
+            expectation=(expect or Expect()).message(),
+            robot=socket.gethostname() if robot is None else robot,
+            group=group,
+            adaptive=realtime and not repeatable,
         )
-        self._connected = self._closed = False
+        self._closed = False
         self._delays: deque[int] = deque(maxlen=_DELAYS_REMEMBERED)  # in steps
         self._episode: Episode | None = None
         self._episodes = 0
         self._pending: pb.Query | None = None
         self._failure = _NO_REPLY
-        try:
-            welcome, handshake_s = self._shake_hands()
-            self.task = welcome.task
-            self._envelope = Envelope.of(self.task, self._hello.limits, welcome.limits)
-        except BaseException:
-            link.close()
-            raise
-        self._hello.expectation.model_digest = self.task.model_digest  # a replica must serve the same model
-        self._first_delay = max(1, math.ceil(handshake_s * self.task.rate_hz - 1e-6))
+        self._line = Line(link, hello, self._deadline_s)
+        self._first_delay = max(1, math.ceil(self._line.handshake_s * self.task.rate_hz - 1e-6))
         self._sizes = {key.key: len(key.values) for key in self.task.observations}
         self._keys = [*self._sizes, *(camera.key for camera in self.task.cameras)]
         self._acted_at = link.now()
         self.reset()
+
+    @property
+    def task(self) -> pb.Task:
+        """The handshake's description. Between episodes, its model may change."""
+        return self._line.task
 
     def __enter__(self) -> Self:
         return self
@@ -88,6 +93,8 @@ class Session:
         self.close()
 
     def close(self) -> None:
+        if not self._closed:
+            self._line.report(now=True)
         self._closed = True
         self._link.close()
 
@@ -96,12 +103,22 @@ class Session:
         self._seed = secrets.randbits(64) if seed is None else int(seed) % 2**64
         self._episode = self._pending = self.chunk = self.halted = None
         self.held_steps = self._hold_run = 0
+        self._line.news.halted = ""
+        if not self._closed:
+            self._line.between_episodes()
+
+    def finish(self, succeeded: bool) -> None:
+        """Tell the operators how this cycle ended. Planning does not depend on it."""
+        self._line.news.successes += bool(succeeded)
+        self._line.news.failures += not succeeded
+        self._line.report(now=True)
 
     def resume(self) -> None:
         """Let a halted robot move again, from where it stands."""
-        if self.halted:
-            self.halted, self._hold_run = None, 0
+        if self.halted and not self._closed:
+            self.halted, self._hold_run, self._line.news.halted = None, 0, ""
             self._start_afresh()
+            self._line.between_episodes()
 
     def act(self, observation: Mapping[str, ArrayLike]) -> Floats:
         """The action to execute now. Call it once a control step. Keys that the task does not use are ignored.
@@ -111,11 +128,12 @@ class Session:
         if self._closed:
             raise ValueError("The session is closed.")
         episode = self._observe(observation)
-        if self._realtime and not self.halted:
+        if self._realtime:
             self._keep_up(episode)
-        elif not self._realtime and episode.plan_is_due:
+        elif episode.plan_is_due:
             self._wait_for_plan(episode)
         self._count_hold(episode)
+        self._line.report()
         return episode.buffer.pop().copy()
 
     def _observe(self, given: Mapping[str, ArrayLike]) -> Episode:
@@ -130,38 +148,39 @@ class Session:
         if self._realtime and self._episode and paused_s * self.task.rate_hz > self.task.replan_steps + 1:
             self._failure = f"{paused_s:.2f} s passed between calls of act; the task runs at {self.task.rate_hz:g} Hz"
             self._start_afresh()  # what is buffered was meant for moments that have passed
-        episode = self._episode or self._begin(first_hold(self.task, self._envelope, observation))
+        episode = self._episode or self._begin(first_hold(self.task, self._line.envelope, observation))
         episode.observe(observation)
         return episode
 
     def _begin(self, last_action: Floats) -> Episode:
         self._episodes += 1
-        self._episode = Episode(self.task, self._episodes, self._seed, ActionBuffer(self._envelope, last_action))
+        self._episode = Episode(self.task, self._episodes, self._seed, ActionBuffer(self._line.envelope, last_action))
         self._pending = None
         return self._episode
 
     def _start_afresh(self) -> None:
         """Forget plans and history, but not the last action: a gripper must stay shut."""
         if self._episode:
-            self._begin(self._envelope.hold(self._episode.buffer.last))
+            self._begin(self._line.envelope.hold(self._episode.buffer.last))
 
     def _keep_up(self, episode: Episode) -> None:
-        if self._pending:
-            waited = episode.buffer.step - self._pending.step
-            try:
-                if self._collect(episode, 0.0):
-                    self._delays.append(waited)
-                elif waited >= self._deadline_s * self.task.rate_hz:
-                    raise self._timeout()
-            except PlannerError as error:
-                self._drop_stream(error)
-        if not self._pending and episode.plan_is_due:
+        waited = episode.buffer.step - self._pending.step if self._pending else 0
+        try:
+            if self._collect(episode, 0.0):
+                self._delays.append(waited)
+            elif waited >= self._deadline_s * self.task.rate_hz:
+                raise self._timeout()
+        except PlannerError as error:
+            self._drop_stream(error)
+        # A halted robot asks for nothing, but stays in touch so that operators can see it.
+        if not self._pending and (self.halted or episode.plan_is_due) and self._line.ready() and not self.halted:
             self._ask(episode, max(self._delays, default=self._first_delay))
 
     def _wait_for_plan(self, episode: Episode) -> None:
         # One try more than there are routes: the stream in use may have died while its server lives.
         for tries_left in reversed(range(self._link.routes + 1)):
             try:
+                self._line.ready(impatient=True)
                 self._ask(episode, 0)
                 if self._collect(episode, self._deadline_s):
                     return
@@ -172,25 +191,23 @@ class Session:
                     raise
 
     def _ask(self, episode: Episode, committed_steps: int) -> None:
-        if not self._connected:
-            self._open()
         self._pending = query = episode.query(committed_steps)
         query.want_view, query.stamp = self._view, int(self._link.now() * 1e9)
         self._link.send(pb.PlanRequest(query=query))
 
     def _collect(self, episode: Episode, timeout_s: float) -> bool:
-        """Wait for the pending query's chunk, passing over Welcomes and answers to abandoned queries."""
-        assert self._pending
-        awaited = (self._pending.episode, self._pending.step)
+        """Wait for the pending query's chunk, passing over answers to abandoned queries."""
+        awaited = self._pending and (self._pending.episode, self._pending.step)
         deadline = self._link.now() + timeout_s
-        while response := self._link.receive(deadline - self._link.now()):
-            chunk = response.chunk
-            if response.HasField("chunk") and (chunk.episode, chunk.step) == awaited:
+        while chunk := self._line.next_chunk(deadline):
+            if (chunk.episode, chunk.step) == awaited:
+                episode.task, episode.buffer.envelope = self.task, self._line.envelope  # a move may change the model
                 episode.accept(chunk)
                 if chunk.hold_reason and not (self.chunk and self.chunk.hold_reason):
                     _log.warning("The planner holds the robot still: %s", chunk.hold_reason)
                 self.chunk, self._pending, self._failure = chunk, None, chunk.hold_reason or _NO_REPLY
                 self.round_trip_s = self._link.now() - chunk.stamp / 1e9
+                self._line.news.round_trips_s.append(self.round_trip_s)
                 return True
         return False
 
@@ -198,35 +215,21 @@ class Session:
         holding = not episode.buffer.has_plan or bool(self.chunk and self.chunk.hold_reason)
         self._hold_run = self._hold_run + 1 if holding else 0
         self.held_steps += holding
+        self._line.news.steps += 1
+        self._line.news.held_steps += (
+            holding and episode.buffer.step >= self._first_delay
+        )  # the first plan is always waited for
         if self._realtime and not self.halted and self._hold_run > self._max_hold_s * self.task.rate_hz:
             # People approach a robot that has stood still, so it must not set off by itself.
             self.halted = f"no usable plan for {self._hold_run} steps ({self._failure})"
             _log.warning("Halted until resume() or reset(): %s", self.halted)
+            self._line.news.halted = self.halted
             self._start_afresh()
 
-    def _shake_hands(self) -> tuple[pb.Welcome, float]:
-        failures = []
-        for _ in range(self._link.routes):
-            started = self._link.now()
-            self._open()
-            try:
-                if response := self._link.receive(max(_HANDSHAKE_S, self._deadline_s)):
-                    return response.welcome, self._link.now() - started
-                raise PlannerError(StatusCode.DEADLINE_EXCEEDED, "The planner did not answer the handshake.")
-            except PlannerError as error:
-                if error.code not in _TRANSIENT:
-                    raise
-                failures.append(error.message)
-        raise PlannerError(StatusCode.UNAVAILABLE, "; ".join(failures))
-
-    def _open(self) -> None:
-        self._link.open()
-        self._link.send(pb.PlanRequest(hello=self._hello))
-        self._connected = True
-
     def _drop_stream(self, error: PlannerError) -> None:
-        self._connected, self._pending, self._failure = False, None, error.message
-        if error.code not in _TRANSIENT:
+        self._pending, self._failure = None, error.message
+        self._line.drop(error)
+        if error.code not in TRANSIENT:
             self._start_afresh()
             raise error
 
