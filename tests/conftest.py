@@ -1,4 +1,7 @@
+import json
 import os
+import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -95,3 +98,20 @@ def train_toy(files, out, effort, task="tow.toml"):
 def toy_models(toy_files):
     assert train_toy(toy_files, toy_files / "models/tow", 0.1) == 0
     return toy_files / "models"
+
+
+def eventually(test, seconds=60):
+    """The first true result of `test`. The limit is for failing, so it is far longer than any test needs."""
+    deadline = time.monotonic() + seconds
+    while not (result := test()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+def copy_bundle(folder, source="pusht", **changes):
+    """A pretrained bundle with changes to its manifest, and so another digest."""
+    shutil.copytree(PRETRAINED / source, folder, dirs_exist_ok=True)
+    manifest = folder / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | changes))
+    return load_bundle(folder).digest

@@ -151,3 +151,19 @@ def test_the_docs_first_example_runs(light_environment, server):
 def test_the_docs_task_file_reads(tmp_path):
     (tmp_path / "task.toml").write_text(code_block("training.md", "toml"))
     assert [value.role for value in read_task_file(tmp_path / "task.toml").observed][-2:] == ["object", "goal"]
+
+
+@pytest.mark.parametrize("task", ["cube", "cube-pixels", "slippery-pusht-pixels"])
+def test_the_demo_animates_other_tasks(epcc, tmp_path, task):
+    assert "Imitation" in epcc(f"demo {task} --episodes 1 --out race.gif")
+    assert Image.open(tmp_path / "race.gif").n_frames > 20
+
+
+def test_a_camera_fault_changes_what_the_planner_sees_and_needs_a_camera(epcc, server):
+    clean, spoiled = (
+        epcc(f"eval pusht-pixels --server {server.address} --episodes 6 --json {flags}")
+        for flags in ("", "--camera-fault arm --camera-fault noise --camera-fault shift")
+    )
+    assert clean["throughput"] != spoiled["throughput"] > 0.8 * clean["throughput"]
+    assert "Try pusht-pixels" in epcc("eval pusht --camera-fault noise", status=1)
+    assert "Only the Push-T tables" in epcc("eval cube --coasting 1", status=1)

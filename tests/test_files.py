@@ -170,3 +170,9 @@ def test_a_task_file_saved_on_windows_reads_the_same(tmp_path):
     (tmp_path / "clean.toml").write_text(toy.TASK_FILE)
     (tmp_path / "windows.toml").write_text(toy.TASK_FILE, encoding="utf-8-sig", newline="\r\n")
     assert read_task_file(tmp_path / "windows.toml") == read_task_file(tmp_path / "clean.toml")
+
+
+def test_a_bundle_of_format_1_opens_whole_and_keeps_its_digest(bundle):
+    """Before retraining this one, keep a copy of it among the tests."""
+    assert json.loads((PRETRAINED / "pusht/manifest.json").read_text())["format_version"] == 1
+    assert (bundle.digest[:12], bundle.model.world.doubt_head) == ("0d02f7fff0e1", None)

@@ -10,10 +10,12 @@ from conftest import STATE
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from test_protocol import INVALID, hello, refusal
+from test_protocol import INVALID, PRECONDITION, hello, refusal
 
 from epcc.client import PlannerError, Session
+from epcc.service.conversation import Conversation
 from epcc.service.local import LocalLink
+from epcc.service.stream import decode
 from epcc.sim.pusht import PushT
 from epcc.sim.pusht_camera import PushTCamera
 from epcc.v1 import planner_pb2 as pb
@@ -183,3 +185,21 @@ def test_each_frame_is_sent_and_encoded_once(planners, monkeypatch):
         for _ in range(21):
             observation = environment.step(planner.act(observation))[0]
     assert sum(counts) == 21
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.binary(max_size=4), st.integers(0, 4)), min_size=1, max_size=3))
+def test_any_damage_to_a_request_gives_a_safe_chunk_or_a_refusal(planners, edits):
+    first = query(image("PNG", PNG))
+    conversation = Conversation(planners[TASK], hello(TASK).hello)
+    first.query.resume.CopyFrom(conversation.answer(first.query).chunk.resume)
+    first.query.step, first.query.want_view = 1, False
+    data = first.SerializeToString()
+    for place, inserted, removed in edits:
+        at = int(place * 400) if place < 0.5 else len(data) - int((1 - place) * 100)  # mostly around the image
+        data = data[:at] + inserted + data[at + removed :]
+    try:
+        chunk = conversation.answer(conversation.admit(decode(data))).chunk
+    except PlannerError as error:
+        assert error.code in (INVALID, PRECONDITION)
+    else:
+        assert (np.abs(unpack(chunk.actions, "actions") - 256) <= 256).all()

@@ -158,7 +158,7 @@ def rows(count, size):
 
 @given(rows(2, 5), rows(2, 2), rows(1, 2), rows(8, 2))
 def test_no_finite_query_gets_a_non_finite_or_out_of_bounds_action(planners, states, executed, committed, plan):
-    conversation = Conversation(planners, hello(limits=Limits(low=[20.1, 0], high=[400.3, 512])))
+    conversation = Conversation(planners["pusht"], hello(limits=Limits(low=[20.1, 0], high=[400.3, 512])).hello)
     resume = conversation.answer(query(2, 2).query).chunk.resume
     resume.plan.CopyFrom(pack(plan))
     arrays = {

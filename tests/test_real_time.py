@@ -35,7 +35,7 @@ class Scripted:
         self.delay_steps, self.clock, self.opened = delay_steps, 0, 0
         self.queries, self.replies, self.error, self.hold_reason = [], [], None, ""
 
-    def open(self):
+    def open(self, anywhere=False):
         self.opened += 1
         self.replies.clear()
 
@@ -188,3 +188,39 @@ def test_no_chunks_make_the_buffer_break_a_limit_or_a_commitment(events):
             assert -3 <= action[0] <= 9
             assert abs(action[0] - previous[0]) <= 2 + 1e-6
             assert -4 <= action[1] <= 1
+
+
+class Unreliable(Scripted):
+    """Also repeats replies, early or long after."""
+
+    def __init__(self, random):
+        super().__init__(lambda: random.choice([1, 1, 2, 3, 5, 9, 1000]))
+        self.random = random
+
+    def send(self, request):
+        super().send(request)
+        self.replies += [(self.clock + self.delay_steps(), self.replies[-1][1])] * self.random.randrange(3)
+        self.random.shuffle(self.replies)
+
+
+@given(st.randoms(use_true_random=False))
+def test_reordered_late_repeated_and_lost_replies_never_run_at_another_step_or_episode(random):
+    link = Unreliable(random)
+    session = Session(link, "task", max_hold_s=100)
+    for _ in range(3):
+        session.reset()
+        asked = len(link.queries)
+        actions = run(session, link, 25)
+        for step, (previous, action) in enumerate(zip([[0, 0], *actions], actions, strict=False)):
+            assert action.tolist() in ([step, 1], [previous[0], 0])
+        for query in link.queries[asked:]:
+            committed = unpack(query.committed, "committed")[: 25 - query.step]
+            np.testing.assert_array_equal(actions[query.step :][: len(committed)], committed)
+
+
+def test_a_retry_hint_is_honoured_while_the_robot_holds():
+    link = Scripted(lambda: 1)
+    session = Session(link, "task", max_hold_s=100)
+    link.error = PlannerError(grpc.StatusCode.UNAVAILABLE, "full", retry_after_s=0.95)
+    run(session, link, 50)
+    assert link.opened == 1 + 4

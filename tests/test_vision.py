@@ -40,7 +40,7 @@ def train(files, out, *flags, task="tow.toml"):
 
 @pytest.fixture(scope="module")
 def trained(files):
-    assert train(files, files / "models/tow", "--effort", 0.07) == 0
+    assert train(files, files / "models/tow", "--effort", 0.1) == 0
     return files / "models/tow"
 
 

@@ -23,7 +23,19 @@ class PlanCost:
     against_state: float
 
 
-def run_benchmark(episodes: int, seed: int) -> list[PlanCost]:
+@dataclass(frozen=True)
+class CameraBenchmark:
+    plans: list[PlanCost]
+
+    def summary(self) -> str:
+        rows = (
+            f"{cost.task:<24}{cost.encoding or '':<8}{cost.plan_ms:>8.2f} ms{cost.against_state:>14.2f}×"
+            for cost in self.plans
+        )
+        return "\n".join([f"{'task':<24}{'frames':<8}{'a plan':>11}{'against state':>15}", *rows])
+
+
+def run_benchmark(episodes: int, seed: int) -> CameraBenchmark:
     costs = []
     with running_server() as server:
         for task in (task for task in TASKS.values() if not task.pixels):
@@ -40,14 +52,7 @@ def run_benchmark(episodes: int, seed: int) -> list[PlanCost]:
                         times[kind] += _plan_times_s(rig.run(start_seed(Purpose.REPORT, seed, episode)))
             medians = {kind: 1e3 * float(np.median(seconds)) for kind, seconds in times.items()}
             costs += [PlanCost(rigs[kind].task.name, kind, ms, ms / medians[None]) for kind, ms in medians.items()]
-    return costs
-
-
-def table(costs: list[PlanCost]) -> str:
-    rows = (
-        f"{cost.task:<24}{cost.encoding or '':<8}{cost.plan_ms:>8.2f} ms{cost.against_state:>14.2f}×" for cost in costs
-    )
-    return "\n".join([f"{'task':<24}{'frames':<8}{'a plan':>11}{'against state':>15}", *rows])
+    return CameraBenchmark(costs)
 
 
 def _plan_times_s(trial: Trial) -> list[float]:

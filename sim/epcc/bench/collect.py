@@ -14,14 +14,15 @@ import numpy as np
 from tqdm import tqdm
 
 from epcc.data.episodes import Episodes, Floats
-from epcc.sim.observation import Expert, Observation
-from epcc.sim.tasks import Environment, Purpose, SimTask, find_task, start_seed
+from epcc.sim.observation import Observation
+from epcc.sim.tasks import Environment, Expert, Purpose, SimTask, find_task, start_seed
 
 if TYPE_CHECKING:
     from epcc.bench.trials import Rig
 
 _PLAY_EPISODE_S = 5
 _DEMONSTRATION_TAIL_S = 2  # people go on for about this long after reaching the goal
+_DISTURBED = 0.3  # share of scripted demonstrations that take over from play, and so show how to recover
 _MAX_WORKERS = 8  # each loads a simulator of its own
 _JOB_EPISODES = 10
 _SCRIPTED = "Scripted by EPCC, in OGBench's cube-single"
@@ -90,15 +91,11 @@ def _play(name: str, coasting_s: float | None, pace: float, start: int) -> Episo
 def _script(name: str, coasting_s: float | None, start: int) -> Episodes | None:
     task, environment = _simulator(name, coasting_s)
     assert task.expert
-    random, before = np.random.default_rng([start, 1]), []
-    blind = _simulator(name.removesuffix("-pixels"), coasting_s)[1]  # what is not recorded need not be drawn
-    observation = blind.reset(seed=start)[0]
-    for policy, steps in task.disturbance(random):
-        for _ in range(steps):
-            if (action := policy(observation)) is not None:
-                before.append(action)
-                observation = blind.step(action)[0]
-    observation = environment.reset(seed=start, options={"actions": before})[0]
+    random, observation = np.random.default_rng([start, 1]), environment.reset(seed=start)[0]
+    if random.random() < _DISTURBED:
+        play = task.play(random, 3)
+        for _ in range(round(random.uniform(0.1, 0.5) * _PLAY_EPISODE_S * task.rate_hz)):
+            observation = environment.step(play(observation))[0]
     episode, succeeded = _run(task, environment, observation, task.expert(random), task.limit_s)
     return episode if succeeded else None
 

@@ -33,14 +33,18 @@ class SimulatedNetwork:
     def tick(self, seconds: float) -> None:
         self._now += seconds
 
-    def open(self) -> None:
+    def open(self, anywhere: bool = False) -> None:
         self._replies.clear()
-        self._link.open()
+        self._link.open(anywhere)
 
     def send(self, request: pb.PlanRequest) -> None:
         started = time.perf_counter()
         self._link.send(request)
-        if reply := self._link.receive(60.0):
+        if request.HasField("report"):
+            return
+        while (reply := self._link.receive(60.0)) and reply.HasField("move"):
+            pass  # it answers nothing, and there is nowhere else to go
+        if reply:
             self._replies.append((self._now + self._delay_s + self._random.uniform(0, self._jitter_s), reply))
         if request.HasField("query"):
             self.round_trips_s.append(time.perf_counter() - started)

@@ -32,7 +32,7 @@ class Benchmark:
     assisted_peer: Point
     points: list[Point]
 
-    def table(self) -> str:
+    def summary(self) -> str:
         lines = [f"{'solver':<40}{'rollouts':>10}{'CPU ms':>9}{'success':>9}   throughput"]
         lines += [
             f"{point.label:<40}{f'{point.samples}×{point.rounds}':>10}{point.cpu_ms:>9.2f}{point.success_rate:>9.1%}"

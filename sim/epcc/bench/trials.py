@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, Unpack
 
 import numpy as np
 from tqdm import trange
@@ -10,13 +10,12 @@ from tqdm import trange
 from epcc.bench.camera_faults import FaultyCamera
 from epcc.bench.network import SimulatedNetwork
 from epcc.bench.scores import Scores, score
-from epcc.client import Session
+from epcc.client import Options, Session
 from epcc.client.link import Link
 from epcc.data.episodes import Floats
 from epcc.sim.observation import Observation
 from epcc.sim.tasks import Purpose, SimTask, start_seed
 from epcc.v1 import planner_pb2 as pb
-from epcc.v1.images import Encoding
 
 
 @dataclass(frozen=True)
@@ -56,23 +55,20 @@ class Rig:
         link: Link,
         faults: Faults | None = None,
         model: str | None = None,
-        view: bool = False,
-        encoding: Encoding = "jpeg",
+        **options: Unpack[Options],
     ) -> None:
         """`model` is the name that the planner is served under, by default the task's."""
         self.task, self._faults = task, faults or Faults()
         self._environment = task.make()
         self._network = SimulatedNetwork(link, self._faults.delay_s, self._faults.jitter_s)
-        self._session = Session(
-            self._network,
-            model or task.name,
+        usual = Options(
             realtime=self._network.delays,
-            view=view,
-            encoding=encoding,
+            repeatable=True,
             # Sized so that the delay under test is endured, not taken for a dead server.
             deadline_s=1.0 + self._faults.delay_s + self._faults.jitter_s,
             max_hold_s=task.limit_s,
         )
+        self._session = Session(self._network, model or task.name, **usual | options)
 
     def __enter__(self) -> Self:
         return self
@@ -81,12 +77,13 @@ class Rig:
         self._session.close()
         self._environment.close()
 
-    def run(self, start: int) -> Trial:
+    def run(self, start: int, noise_seed: int | None = None) -> Trial:
+        """The start also seeds the planner, unless `noise_seed` does."""
         task, trial = self.task, Trial(start, self._session.task)
         hold_steps, last_step = round(task.hold_s * task.rate_hz), round(task.limit_s * task.rate_hz)
         sensor = np.random.default_rng([start, 1])
         camera = FaultyCamera(self._faults.camera, np.random.default_rng([start, 2]))
-        self._session.reset(start)
+        self._session.reset(start if noise_seed is None else noise_seed)
         observation, info = self._environment.reset(seed=start)
 
         def act() -> None:

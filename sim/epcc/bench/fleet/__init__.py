@@ -1,0 +1,1 @@
+"""Many real-time robots against real servers."""
