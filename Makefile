@@ -11,7 +11,7 @@ demo: .venv/.all
 	$(BIN)/epcc demo
 
 test: lint gym-pusht clients/node/node_modules
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -65,12 +65,12 @@ def test_eval_is_repeatable_and_the_seed_picks_the_starts(epcc, server):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("eval push-t", "the built-in tasks are: pusht, slippery-pusht"),
+        ("eval push-t", "the built-in tasks are: pusht, pusht-pixels, slippery-pusht"),
         ("eval pusht --method dp --cost paper", "--cost"),
         ("serve --models nowhere", "no folder nowhere"),
         ("serve --models .", "holds no bundle"),
         (f"serve --models {PRETRAINED / 'pusht'}", "is itself a bundle"),
-        ("serve --task cube", "holds: pusht, slippery-pusht"),
+        ("serve --task door", "holds: cube, cube-pixels, pusht,"),
         ("serve --host 0.0.0.0 --models nowhere", "add --insecure"),
         ("collect pusht --out .", "never overwritten"),
         ("inspect nowhere", "no recording at nowhere"),

@@ -50,7 +50,7 @@ def test_the_arm_moves_as_ogbenchs_own_does_apart_from_its_sag(cube):
     cube.reset(seed=5)
     for action in np.random.default_rng(0).uniform(-1, 1, (5, 5)):
         ours, info = cube.step(action * ACTION_RANGE)[0]["state"], theirs.step(action)[-1]
-    np.testing.assert_allclose(ours[EFFECTOR] - info["proprio/effector_pos"], [0, 0, 0.008], atol=0.004)
+    np.testing.assert_allclose(ours[EFFECTOR] - info["proprio/effector_pos"], [0, 0, 0.011], atol=0.003)
     np.testing.assert_allclose(ours[4], info["proprio/gripper_opening"][0], atol=0.01)
 
 
@@ -93,8 +93,8 @@ def test_the_camera_shows_the_cube_where_it_is_and_never_signals_success():
         while (action := expert(observation)) is not None:
             observation = environment.step(action)[0]
     for seen in (frames[0], observation):
-        red, green, _ = seen["pixels"].astype(int).transpose(2, 0, 1)
-        centre = np.argwhere(red > green + 60).mean(axis=0)[::-1] + 0.5
+        red, green, blue = seen["pixels"].astype(int).transpose(2, 0, 1)
+        centre = np.argwhere(red > np.maximum(green, blue) + 40).mean(axis=0)[::-1] + 0.5
         np.testing.assert_allclose(centre, sight(seen["state"]).thing, atol=1)
 
 

@@ -30,7 +30,8 @@ def edit_manifest(folder, change):
     (folder / MANIFEST).write_text(json.dumps(fields))
 
 
-def test_a_bundle_keeps_its_digest_when_written_again_or_resaved(bundle, folder):
+def test_a_bundle_keeps_its_digest_when_written_again_or_resaved(folder):
+    bundle = load_bundle(PRETRAINED / "cube-pixels")
     write_folder(folder, bundle.manifest, bundle.model)
     assert load_bundle(folder).digest == bundle.digest
     text = (folder / MANIFEST).read_text()

@@ -86,7 +86,7 @@ def test_a_plan_is_the_same_alone_in_a_batch_and_as_an_exported_graph(planners, 
     plans, terms = stages.solve(state, polyline, warm_start, torch.tensor(noise).repeat(3, 1, 1, 1), limits)
     for robot in range(3):
         alone = [tensor[robot, None].numpy() for tensor in (state, polyline, warm_start, limits)]
-        exported, exported_terms = planner.solve(*alone, np.random.default_rng(5))
+        [exported], [exported_terms] = planner.solve(*alone, [np.random.default_rng(5)], lean=False)
         np.testing.assert_allclose(exported[0], plans[robot, 0], atol=0.05)
         np.testing.assert_allclose(list(exported_terms.values()), terms[robot], rtol=1e-3, atol=0.1)
 
