@@ -78,7 +78,7 @@ def test_an_observation_far_from_all_training_gets_a_hold_and_the_reason(talk):
 @pytest.mark.parametrize(
     ("request_", "code", "words"),
     [
-        (hello("push-t"), grpc.StatusCode.NOT_FOUND, "'push-t'; expected one of: pusht, slippery-pusht"),
+        (hello("push-t"), grpc.StatusCode.NOT_FOUND, "'push-t'; expected one of: cube, cube-pixels, pusht,"),
         (hello("é\n" * 100_000), grpc.StatusCode.NOT_FOUND, "...; expected one of"),
         (hello(expect=Expect(rate_hz=30)), PRECONDITION, "runs at 10 Hz; the robot expects 30 Hz"),
         (

@@ -39,14 +39,10 @@ class FleetBenchmark:
     servers: list[Capacity]
 
     def summary(self) -> str:
-        lines = [f"{'server':<36}{'robots':>7}{'p99 ms':>8}{'held':>8}{'lean':>6}{'throughput':>12}{'alone':>8}"]
+        lines = [f"{'server':<36}{'robots':>7}{'p99 ms':>8}{'held':>8}{'throughput':>12}{'alone':>8}"]
         for one in self.servers:
             held = one.held
-            figures = (
-                f"{held.p99_ms:>8.1f}{held.held_share:>8.2%}{held.lean_share:>6.0%}{held.throughput:>12.4f}"
-                if held
-                else " " * 34
-            )
+            figures = f"{held.p99_ms:>8.1f}{held.held_share:>8.2%}{held.throughput:>12.4f}" if held else " " * 28
             lines.append(f"{one.server:<36}{one.robots:>7}{figures}{one.lone_throughput:>8.4f}")
         return "\n".join([*lines, f"{self.robots} robots on one core, against the peer's {self.peer_robots}"])
 

@@ -1,6 +1,7 @@
 """Robots for loading a server: the real client in real time, on a simulated table or a replayed one."""
 
 import itertools
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,8 @@ class Robot:
         cycle, held = self.cycles[-1], self.session.held_steps
         try:
             action = self.session.act(self._observation)
-        except PlannerError:
+        except PlannerError as error:
+            print(f"An episode was dropped: {error}", file=sys.stderr)
             cycle.over = cycle.dropped = True
             return
         if isinstance(self._link, Audit):

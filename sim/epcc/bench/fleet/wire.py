@@ -59,7 +59,7 @@ class _LoopStream:
     def __init__(self, address: str, credentials: Credentials, network: Network) -> None:
         self.responses: SimpleQueue[pb.PlanResponse | PlannerError] = SimpleQueue()
         self._requests: asyncio.Queue[pb.PlanRequest | None] = asyncio.Queue()
-        self._network = network
+        self._network, self._write_failed = network, False
         self._running = asyncio.run_coroutine_threadsafe(self._run(address, credentials), _loop())
 
     def send(self, request: pb.PlanRequest | None) -> None:
@@ -87,7 +87,7 @@ class _LoopStream:
                 self._network.traffic.bytes_up += request.ByteSize()
                 await call.write(request)
         except (grpc.RpcError, asyncio.InvalidStateError):
-            pass  # the reader reports it
+            self._write_failed = True  # the reader reports it
 
     async def _read(self, call: Call, address: str) -> None:
         network = self._network
@@ -101,4 +101,8 @@ class _LoopStream:
                     network.traffic.lean_plans += response.chunk.lean
                 self.responses.put(response)
         except grpc.RpcError as error:
-            self.responses.put(from_status(error, address))
+            ending = from_status(error, address)
+            # Unlike the robots' own link, grpc.aio gives INTERNAL when a write meets a stream that has just ended.
+            if self._write_failed and ending.code == grpc.StatusCode.INTERNAL:
+                ending = PlannerError(grpc.StatusCode.UNAVAILABLE, ending.message)
+            self.responses.put(ending)
