@@ -30,12 +30,12 @@ _BENCHMARKS: dict[str, tuple[str, str, dict[str, float]]] = {
     "sizing": (
         "fleet.sizing",
         "cores, memory and bandwidth for camera robots over TLS",
-        {"robots": 200, "seconds": 5},
+        {"robots": 200, "seconds": 4},
     ),
-    "faults": ("fleet.faults", "robots under failing replicas, Redis, links and models", {"robots": 40, "seconds": 5}),
+    "faults": ("fleet.faults", "robots under failing replicas, Redis, links and models", {"robots": 40, "seconds": 4}),
     "soak": ("fleet.soak", "a server's memory with robots coming and going", {"robots": 20, "minutes": 20}),
     "torchserve": ("torchserve_bench", "a plan through TorchServe beside one through gRPC", {"episodes": 50}),
-    "cache": ("fleet.cache", "the contour cache's hits, time and cost in throughput", {"episodes": 500}),
+    "cache": ("fleet.cache", "the contour cache's hits, time and cost in throughput", {"episodes": 300}),
 }
 
 
