@@ -15,7 +15,7 @@ from epcc.service.conversation import Conversation, Turn
 from epcc.service.load import Costs
 from epcc.v1 import planner_pb2 as pb
 
-MAX_BATCH = 16
+_MAX_BATCH = 16
 _PROMPT_S = 0.012  # a real-time query is answered within about this, if the lean budget can do it
 
 Outcome = pb.PlanResponse | Exception
@@ -34,7 +34,7 @@ class Job:
 
 
 class Scheduler:
-    def __init__(self, workers: int, contours: ContourStore | None, max_batch: int = MAX_BATCH) -> None:
+    def __init__(self, workers: int, contours: ContourStore | None, max_batch: int = _MAX_BATCH) -> None:
         self.costs = Costs(workers)
         self._workers, self._contours, self._max_batch = workers, contours, max_batch
         self._queue: list[Job] = []
@@ -64,9 +64,8 @@ class Scheduler:
         waiting = sorted(self._queue)
         urgent = [job for job in waiting if job.adaptive]
         backlog_s = sum(self.costs.of(job.planner, lean=False) for job in urgent) / self._workers
-        allowed_s = max(
-            _PROMPT_S, 2 * self.costs.of(first.planner, lean=False)
-        )  # a large model is not cut on principle
+        # A large model is not cut merely for being slow.
+        allowed_s = max(_PROMPT_S, 2 * self.costs.of(first.planner, lean=False))
         lean = now + backlog_s > min(first.deadline, first.arrived + allowed_s)
         batch = [job for job in urgent if job.planner is first.planner]
         batch = batch[: min(self._max_batch, math.ceil(len(batch) / self._workers) + 3)]
