@@ -43,6 +43,7 @@ class ActionValue(Record):
     # What an absolute action holds before the first plan: the observed value that it commands, or a constant.
     commands: str | None = None
     initial: float | None = None
+    gripper: bool = False  # it grasps, so plans take more care, and play keeps it in time with the arm
 
     @model_validator(mode="after")
     def _check_hold(self) -> Self:

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from epcc.data.episodes import DataError, Episodes
+from epcc.data.episodes import Episodes
 from epcc.models.bundle import Source
+from epcc.models.fit import check_fit
 from epcc.models.task import TaskSpec
 
 
@@ -38,33 +39,3 @@ def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
         hold = observed[starts, names.index(value.commands)] if value.commands else value.initial or 0.0
         previous[starts, index] = hold
     return Steps(episodes, torch.tensor(observed), torch.tensor(episodes.actions), torch.tensor(previous))
-
-
-def check_fit(episodes: Episodes, task: TaskSpec) -> None:
-    columns = {key: episodes.observations[key] for key in task.observations}
-    sizes = {key: len(values) for key, values in task.observations.items()} | {"action": len(task.action)}
-    for key, column in (columns | {"action": episodes.actions}).items():
-        if column.shape[1] != sizes[key]:
-            raise DataError(
-                f"{episodes.name} has {column.shape[1]} values under {key!r}; {task.name} has {sizes[key]}."
-            )
-    for key, frames in episodes.frames.items():
-        (height, width), camera = frames.stack.shape[1:3], task.cameras.get(key)
-        if camera and abs(width / height * camera.height - camera.width) > 0.03 * camera.width:
-            raise DataError(
-                f"{episodes.name} has {width}×{height} frames under {key!r}, which {camera.width}×{camera.height} would"
-                " distort. Give the camera a width and height in the same ratio."
-            )
-    if episodes.rate_hz not in (None, task.rate_hz):
-        raise DataError(
-            f"{episodes.name} was recorded at {episodes.rate_hz} Hz; {task.name} runs at {task.rate_hz:g} Hz."
-        )
-    for index, value in enumerate(task.action):
-        # Stray commands past a bound are common. Many, or far ones, mean that the units or the columns differ.
-        low, high = np.quantile(episodes.actions[:, index], [0.01, 0.99])
-        slack = 0.1 * (value.high - value.low)
-        if low < value.low - slack or high > value.high + slack:
-            raise DataError(
-                f"{episodes.name} has {value.name} from {low:g} to {high:g}; "
-                f"{task.name} bounds it to {value.low:g}..{value.high:g} {value.unit}."
-            )

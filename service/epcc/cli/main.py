@@ -6,7 +6,23 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from epcc.cli import bench, collect, demo, evaluate, export, inspect, robots, serve, token, train
+from epcc.cli import (
+    bench,
+    collect,
+    demo,
+    evaluate,
+    export,
+    init,
+    inspect,
+    record,
+    robots,
+    run,
+    serve,
+    stand_in,
+    token,
+    train,
+    tune,
+)
 from epcc.v1.errors import PlannerError
 
 _COMMANDS = {
@@ -16,7 +32,12 @@ _COMMANDS = {
     "token": (token, "serve"),
     "collect": (collect, "sim"),
     "inspect": (inspect, "train"),
+    "init": (init, "train"),
+    "record": (record, "arm"),
     "train": (train, "train"),
+    "tune": (tune, "tune"),
+    "run": (run, "arm"),
+    "stand-in": (stand_in, "sim"),
     "eval": (evaluate, "sim"),
     "export": (export, "torchserve"),
     "bench": (bench, "bench"),

@@ -26,7 +26,7 @@ def describe_task(name: str, profile: Profile) -> pb.Task:
             pb.Camera(key=key, width=camera.width, height=camera.height, values=_describe(camera.values(key)))
             for key, camera in task.cameras.items()
         ],
-        action=[pb.ActionValue(**value.model_dump()) for value in task.action],
+        action=[pb.ActionValue(**value.model_dump(exclude={"gripper"})) for value in task.action],
         history_steps=profile.history,
         chunk_steps=profile.horizon,
         replan_steps=profile.replan_steps,

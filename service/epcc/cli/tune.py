@@ -1,0 +1,11 @@
+"""tune"""
+
+from argparse import ArgumentParser, Namespace
+
+
+def configure(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(options: Namespace) -> None:
+    raise NotImplementedError
