@@ -67,12 +67,27 @@ class SeenObject(Record):
     symmetry: int = Field(ge=0, le=12)  # how often it looks the same in a whole turn; 0 if it shows no angle
 
 
+Share = Annotated[float, Field(ge=-1, le=2)]  # of a frame's width or height; it may lie outside the frame
+Point = tuple[Share, Share]
+
+
 class Camera(Record):
     """Frames are RGB, resized to this many pixels."""
 
     width: int = Field(ge=32, le=256)
     height: int = Field(ge=32, le=256)
     objects: tuple[SeenObject, ...] = Field(default=(), max_length=16)
+    # For an oblique view: where the frame shows a rectangle of the table that has the frame's own proportions, as
+    # shares of its width and height, clockwise from the top left. The model then sees that as if from above.
+    corners: tuple[Point, Point, Point, Point] | None = None
+
+    @model_validator(mode="after")
+    def _check_corners(self) -> Self:
+        points = [complex(*corner) for corner in self.corners or ()]
+        sides = [point - points[index - 1] for index, point in enumerate(points)]
+        if any((side * sides[index - 1].conjugate()).imag <= 0 for index, side in enumerate(sides)):
+            raise ValueError("corners must go clockwise round a convex shape")
+        return self
 
     def values(self, key: str) -> list[ObservedValue]:
         """What the visual encoder makes of a frame."""

@@ -7,6 +7,7 @@ import torch
 
 from epcc.data.episodes import Floats
 from epcc.data.frames import Pixels
+from epcc.models.overhead import overhead
 from epcc.models.task import TaskSpec
 from epcc.models.vision import Eye
 from epcc.planner.runtime import Graph
@@ -14,6 +15,7 @@ from epcc.planner.runtime import Graph
 
 class Sight:
     def __init__(self, task: TaskSpec, eyes: Iterable[Eye]) -> None:
+        self._cameras = task.cameras
         # Most plans bring two new frames, and a pair costs much less than two singles.
         self._eyes = {
             key: {
@@ -27,6 +29,6 @@ class Sight:
         """n RGB frames of each camera → the values that they show (n, V), camera after camera; NaN where hidden."""
         columns = []
         for key, graphs in self._eyes.items():
-            pairs = (np.array(frames[key][first : first + 2]) for first in range(0, len(frames[key]), 2))
+            pairs = (overhead(frames[key][at : at + 2], self._cameras[key]) for at in range(0, len(frames[key]), 2))
             columns.append(np.concatenate([graphs[len(pair)](pair)[0] for pair in pairs]))
         return np.concatenate(columns, axis=1)

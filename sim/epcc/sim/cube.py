@@ -1,12 +1,7 @@
 """OGBench's cube-single: a UR5e with a parallel gripper moves a 4 cm cube to a target. Lengths are in metres."""
 
 import math
-import os
-import sys
 from typing import Any
-
-if sys.platform == "linux":
-    os.environ.setdefault("MUJOCO_GL", "egl")  # read on import; the other default needs a screen
 
 import gymnasium
 import mujoco

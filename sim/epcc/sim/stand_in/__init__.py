@@ -1,0 +1,1 @@
+"""MuJoCo arms behind the real-arm client's interface, for trying the whole way without hardware."""
