@@ -42,6 +42,7 @@ class RobotSettings(Driver):
     limits: dict[str, Limit] = Field(default_factory=dict)  # under any names
     max_force_n: float | None = Field(default=None, gt=0)  # needed where the arm measures force
     max_sensor_age_s: float = Field(default=0.25, gt=0)
+    watchdog_s: float = Field(default=0.1, gt=0)  # the arm stops itself if commands pause for this long
     max_hold_s: float = Field(default=3.0, gt=0)  # a longer hold waits for the operator
     pace: float = Field(default=1.0, gt=0)  # of `epcc run`, as a multiple of the demonstrations'
     timeout_s: float | None = Field(default=None, gt=0)  # of a cycle
