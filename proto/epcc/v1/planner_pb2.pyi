@@ -459,6 +459,7 @@ class Task(_message.Message):
     REPLAN_STEPS_FIELD_NUMBER: _builtins.int
     MAX_COMMITTED_STEPS_FIELD_NUMBER: _builtins.int
     CAMERAS_FIELD_NUMBER: _builtins.int
+    DEMONSTRATION_S_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     model_digest: _builtins.str
     """SHA-256 of the model's contents, in hex."""
@@ -472,6 +473,8 @@ class Task(_message.Message):
     """Ask for a new chunk this often, or as soon after as the last reply allows."""
     max_committed_steps: _builtins.int
     """The most committed actions that a query holds."""
+    demonstration_s: _builtins.float
+    """How long a demonstration takes, in seconds. 0 if unknown."""
     @_builtins.property
     def observations(self) -> _containers.RepeatedCompositeFieldContainer[Global___ObservationKey]: ...
     @_builtins.property
@@ -491,10 +494,11 @@ class Task(_message.Message):
         replan_steps: _builtins.int = ...,
         max_committed_steps: _builtins.int = ...,
         cameras: _abc.Iterable[Global___Camera] | None = ...,
+        demonstration_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "cameras", b"cameras", "chunk_steps", b"chunk_steps", "history_steps", b"history_steps", "max_committed_steps", b"max_committed_steps", "model_digest", b"model_digest", "name", b"name", "observations", b"observations", "rate_hz", b"rate_hz", "replan_steps", b"replan_steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "cameras", b"cameras", "chunk_steps", b"chunk_steps", "demonstration_s", b"demonstration_s", "history_steps", b"history_steps", "max_committed_steps", b"max_committed_steps", "model_digest", b"model_digest", "name", b"name", "observations", b"observations", "rate_hz", b"rate_hz", "replan_steps", b"replan_steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -824,7 +828,15 @@ class Welcome(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     TAKES_REPORTS_FIELD_NUMBER: _builtins.int
+    PACE_CAP_FIELD_NUMBER: _builtins.int
+    FITNESS_FIELD_NUMBER: _builtins.int
     takes_reports: _builtins.bool
+    pace_cap: _builtins.float
+    """The most Limits.pace that training found the model fit for, which `limits` already obeys. Unset means no cap.
+    At 0 the model must not move a robot, and every chunk holds still.
+    """
+    fitness: _builtins.str
+    """Training's verdict on the model and its reasons, for people to read. Empty if the model has none."""
     @_builtins.property
     def task(self) -> Global___Task: ...
     @_builtins.property
@@ -837,12 +849,16 @@ class Welcome(_message.Message):
         task: Global___Task | None = ...,
         limits: Global___Limits | None = ...,
         takes_reports: _builtins.bool = ...,
+        pace_cap: _builtins.float | None = ...,
+        fitness: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_pace_cap", b"_pace_cap", "limits", b"limits", "pace_cap", b"pace_cap", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "takes_reports", b"takes_reports", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_pace_cap", b"_pace_cap", "fitness", b"fitness", "limits", b"limits", "pace_cap", b"pace_cap", "takes_reports", b"takes_reports", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__pace_cap: _TypeAlias = _typing.Literal["pace_cap"]  # noqa: Y015
+    _WhichOneofArgType__pace_cap: _TypeAlias = _typing.Literal["_pace_cap", b"_pace_cap"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pace_cap) -> _WhichOneofReturnType__pace_cap | None: ...
 
 Global___Welcome: _TypeAlias = Welcome  # noqa: Y015
 
@@ -972,6 +988,7 @@ class Resume(_message.Message):
     PLAN_FIELD_NUMBER: _builtins.int
     PLAN_STEP_FIELD_NUMBER: _builtins.int
     CONTOUR_KEYS_FIELD_NUMBER: _builtins.int
+    MISFIT_FIELD_NUMBER: _builtins.int
     model_digest: _builtins.str
     step: _builtins.int
     """The step of the query that was answered."""
@@ -990,6 +1007,10 @@ class Resume(_message.Message):
     def contour_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Of the last few shared contours. A robot that comes to one of them again has stalled, and gets a fresh one."""
 
+    @_builtins.property
+    def misfit(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Running sums of the model's prediction error, by which the planner slows down and holds."""
+
     def __init__(
         self,
         *,
@@ -1000,10 +1021,11 @@ class Resume(_message.Message):
         plan: Global___Array | None = ...,
         plan_step: _builtins.int = ...,
         contour_keys: _abc.Iterable[_builtins.int] | None = ...,
+        misfit: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "latents", b"latents", "plan", b"plan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contour_keys", b"contour_keys", "executed", b"executed", "latents", b"latents", "model_digest", b"model_digest", "plan", b"plan", "plan_step", b"plan_step", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contour_keys", b"contour_keys", "executed", b"executed", "latents", b"latents", "misfit", b"misfit", "model_digest", b"model_digest", "plan", b"plan", "plan_step", b"plan_step", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1066,6 +1088,8 @@ class Chunk(_message.Message):
     HOLD_REASON_FIELD_NUMBER: _builtins.int
     VIEW_FIELD_NUMBER: _builtins.int
     LEAN_FIELD_NUMBER: _builtins.int
+    AT_END_FIELD_NUMBER: _builtins.int
+    SLOW_REASON_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     """Of the query that this answers."""
     step: _builtins.int
@@ -1076,6 +1100,10 @@ class Chunk(_message.Message):
     """If not empty, no plan could be trusted, this says why, and `actions` hold still."""
     lean: _builtins.bool
     """The search was cut short, to be on time."""
+    at_end: _builtins.bool
+    """The contour has ended: the demonstrations would stop here. The actions remain usable."""
+    slow_reason: _builtins.str
+    """If not empty, the plan is slower than the limits allow, because the model predicts this robot badly. This says how."""
     @_builtins.property
     def actions(self) -> Global___Array:
         """(chunk_steps, action size), finite and within the Welcome's limits."""
@@ -1110,10 +1138,12 @@ class Chunk(_message.Message):
         hold_reason: _builtins.str = ...,
         view: Global___View | None = ...,
         lean: _builtins.bool = ...,
+        at_end: _builtins.bool = ...,
+        slow_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "resume", b"resume", "view", b"view"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "cost_terms", b"cost_terms", "episode", b"episode", "first_step", b"first_step", "hold_reason", b"hold_reason", "lean", b"lean", "resume", b"resume", "stamp", b"stamp", "step", b"step", "timings_s", b"timings_s", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "at_end", b"at_end", "cost_terms", b"cost_terms", "episode", b"episode", "first_step", b"first_step", "hold_reason", b"hold_reason", "lean", b"lean", "resume", b"resume", "slow_reason", b"slow_reason", "stamp", b"stamp", "step", b"step", "timings_s", b"timings_s", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
