@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
+from epcc.models.fitness import Fitness
 from epcc.models.folder import read_folder
 from epcc.models.model import Model, ModelShape
 from epcc.models.settings import PlannerSettings
@@ -31,6 +32,9 @@ class Manifest(Record):
     seed: int
     # By observed value, the world model's median error on held-out play after 1, 2, ... steps, in that value's unit.
     held_out_error: dict[str, tuple[float, ...]]
+    # Formats 1 and 2 have neither.
+    fitness: Fitness | None = None
+    demonstration_s: float | None = Field(default=None, gt=0)  # the median length of a demonstration
 
     @field_validator("shape", mode="before")
     @classmethod

@@ -15,7 +15,7 @@ from torch import nn
 from epcc.data.files import replacing
 from epcc.models.task import Record, describe
 
-FORMAT_VERSION = 2  # adds cameras and doubts to 1, which opens as it is
+FORMAT_VERSION = 3  # 2 added cameras and doubts, and 3 the verdict; earlier ones open as they are
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 
@@ -51,7 +51,7 @@ def read_folder(folder: Path, record: type[R], build: Callable[[R], Module]) -> 
             raise ValueError(f"{MANIFEST} must hold a JSON object")
         # Of the values, not the bytes: a checkout that changes line ends must not rename the model.
         digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
-        if (version := fields.pop("format_version", None)) not in (1, FORMAT_VERSION):
+        if (version := fields.pop("format_version", None)) not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"its format version is {version!r}, and this release reads 1 to {FORMAT_VERSION}")
         weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != fields.pop("weights_sha256", None):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -64,6 +65,7 @@ def train(
         planner=settings,
         data={"demonstrations": source_of(demonstrations), "play": source_of(play)},
         seed=seed,
+        demonstration_s=float(np.median(demonstrations.ends - demonstrations.starts)) / spec.rate_hz,
         held_out_error={
             value.name: tuple(float(f"{error:.3g}") for error in by_step)
             for value, by_step in zip(spec.observed, medians, strict=True)
