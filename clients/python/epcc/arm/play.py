@@ -9,6 +9,8 @@ _LEG_S = (0.3, 1.0)  # between changes of speed
 _DRIFT_S = 0.5  # how long a stray from the path lasts
 # Pushed things end up at the edges, where demonstrations seldom go. So their paths are spread out, within their range.
 _STRETCH = 1.8
+_EMPTY_HANDED = 0.2  # chance of carrying on after a grasp that felt nothing; some grippers never feel anything
+_ELSEWHERE = 3.0  # steps from its path, beyond which the arm takes up a nearer one
 _SIDEWAYS = 0.25  # of the shaking, in directions that the demonstrations never take
 
 
@@ -54,12 +56,15 @@ class BlindPlay:
         self._row, self._direction = float(random.choice(paths.first)), 1
         self._gap = self._drift = np.zeros(len(paths.scale))  # from the path: left by a crossing, and at random
         self._speed = self._stray = self._shake = 0.0
-        self._steps_left = 0
+        self._steps_left, self._may_cross = 0, False
 
     def begin(self, action: Vector) -> None:
         """Go on from where the arm is."""
         self._gap, self._drift = action / self._paths.scale - self._on_path(), 0 * self._drift
-        self._steps_left = 0
+        self._steps_left, self._may_cross = 0, self._grasps
+        if self._gap @ self._gap > _ELSEWHERE**2:
+            self._cross(self._random.integers(len(self._paths.points), size=2000))
+            self._direction = self._random.choice((-1, 1))
 
     def step(self, pace: float, has_object: bool) -> Vector:
         """The next action. `has_object`: the gripper closed on something when it was last shut."""
@@ -73,7 +78,8 @@ class BlindPlay:
         self._row += self._direction * max(0.0, self._speed - distance) / paths.stretch
         if not paths.first[row] <= self._row <= paths.last[row]:
             self._row, self._direction = np.clip(self._row, paths.first[row], paths.last[row]), -self._direction
-        if self._grasps and paths.stretches[row] != paths.stretches[int(self._row)]:
+        self._may_cross |= bool(paths.shut[row] != paths.shut[int(self._row)])
+        if self._may_cross and paths.stretches[row] != paths.stretches[int(self._row)]:
             self._cross_between_grasps(has_object)
         drift, shake = random.standard_normal((2, len(paths.scale))) @ paths.shaping
         kept = np.exp(-1 / (_DRIFT_S * self._rate_hz))
@@ -97,12 +103,11 @@ class BlindPlay:
     def _cross_between_grasps(self, has_object: bool) -> None:
         """Half way from one change of grip to the next, where the hand is clear of things."""
         paths, random, shut = self._paths, self._random, self._paths.shut[int(self._row)]
-        if shut or not has_object:
-            rows = paths.halfway[paths.shut[paths.halfway] == shut]
-            self._cross(random.choice(rows, random.integers(1, 4)))
-            # A hand that has found nothing tries again where demonstrations pick things up.
-            if shut and random.random() < (0.3 if has_object else 0.8):
-                self._direction = -1
+        self._may_cross, self._direction = False, 1
+        if shut or not has_object:  # else it goes back for what it has just put down
+            carries = shut and (has_object or random.random() < _EMPTY_HANDED)
+            self._cross(random.choice(paths.halfway[paths.shut[paths.halfway] == carries], random.integers(1, 4)))
+            self._direction = random.choice((-1, -1, 1)) if carries and has_object else 1
 
     def _cross(self, rows: NDArray[np.int64]) -> None:
         """To the nearest of these rows."""

@@ -24,7 +24,7 @@ def command_of(value: ActionValue, names: Mapping[str, str]) -> str:
     return names.get(name, name)
 
 
-def _scale(name: str, unit: str, given: str) -> float:
+def conversion(name: str, unit: str, given: str) -> float:
     """How many of the task's `unit` make one of the `given` unit."""
     if given in ("", unit):
         return 1.0
@@ -48,7 +48,7 @@ class Actions:
         self.columns = [list(robot.commands).index(command) for command in commands]
         self._relative = np.array([value.relative for value in task.action])
         units = [robot.units[command] for command in commands]
-        self._scales = np.array([_scale(v.name, v.unit, unit) for v, unit in zip(task.action, units, strict=True)])
+        self._scales = np.array([conversion(v.name, v.unit, unit) for v, unit in zip(task.action, units, strict=True)])
         kept = {
             name: (low, high, limit.speed / task.rate_hz)
             for limit in rules.commanded.values()
@@ -88,7 +88,7 @@ class Observations:
         for key, values in task.observations.items():
             for value in values:
                 name = names.get(value.name, value.name)
-                self._vectors[key].append((name, _scale(value.name, value.unit, units.get(name, ""))))
+                self._vectors[key].append((name, conversion(value.name, value.unit, units.get(name, ""))))
         self._sensed = [name for values in self._vectors.values() for name, _ in values if name not in robot.units]
         self._sensed += [name for name, _ in self._cameras.values()]
 

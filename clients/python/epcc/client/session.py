@@ -98,7 +98,7 @@ class Session:
         self._closed = True
         self._link.close()
 
-    def reset(self, seed: int | None = None) -> None:
+    def reset(self, seed: int | None = None, hold: Floats | None = None) -> None:
         """Start a new episode. With `realtime=False`, the same seed and observations give the same actions."""
         self._seed = secrets.randbits(64) if seed is None else int(seed) % 2**64
         self._episode = self._pending = self.chunk = self.halted = None
@@ -106,6 +106,8 @@ class Session:
         self._line.news.halted = ""
         if not self._closed:
             self._line.between_episodes()
+        if hold is not None:
+            self._begin(hold)
 
     def finish(self, succeeded: bool) -> None:
         """Tell the operators how this cycle ended. Planning does not depend on it."""
