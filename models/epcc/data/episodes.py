@@ -38,7 +38,7 @@ class Episodes:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Takes its rate, name and credit from the first part."""
+        """Takes its rate, name and credit from the first part. Frames stay where they are."""
         first = parts[0]
         return replace(
             first,
@@ -47,7 +47,7 @@ class Episodes:
             },
             actions=np.concatenate([part.actions for part in parts]),
             ends=np.cumsum(np.concatenate([part.lengths for part in parts])),
-            frames={key: Frames(np.concatenate([part.frames[key].stack[:] for part in parts])) for key in first.frames},
+            frames={key: Frames.join([part.frames[key] for part in parts]) for key in first.frames},
         )
 
     def head(self, steps: int) -> Self:
@@ -57,7 +57,7 @@ class Episodes:
             observations={key: column[:steps] for key, column in self.observations.items()},
             actions=self.actions[:steps],
             ends=self.ends[self.starts < steps].clip(max=steps),
-            frames={key: Frames(frames.stack[:steps]) for key, frames in self.frames.items()},
+            frames={key: frames.take(np.arange(min(steps, len(frames)))) for key, frames in self.frames.items()},
         )
 
     def only(self, rows: NDArray[np.int64]) -> Self:

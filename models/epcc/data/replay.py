@@ -1,123 +1,87 @@
-"""Diffusion Policy's replay buffer: a Zarr folder with `data/<key>`, `data/action` and `meta/episode_ends`."""
+"""Diffusion Policy's replay buffer: a Zarr folder or zip with `data/<key>`, `data/action` and `meta/episode_ends`."""
 
-import re
-from collections.abc import Iterable, Mapping
+import zipfile
+import zlib
+from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import zarr
+from numpy.typing import NDArray
+from zarr.storage import LocalStore, ZipStore
 
-from epcc.data.episodes import DataError, Episodes, Floats
+from epcc.data.episodes import DataError, Episodes
 from epcc.data.files import replacing
-from epcc.data.frames import Frames, Pixels
+from epcc.data.recording import Recording
 
-SOURCE = r"^([^\[\]]+)(?:\[(\d*):(\d*)\])?$"  # an array's name, and perhaps a range of its columns: "state[0:2]"
 _CHUNK_FRAMES = 100
 _FRAME_CODEC = {"id": "blosc", "cname": "zstd", "clevel": 2, "shuffle": 0}
+_ERRORS = (OSError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
-class Replay:
-    """An open recording. Arrays load only when asked for, because images can run to gigabytes."""
+class Replay(Recording):
+    format = "Diffusion Policy Zarr"
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        if not path.exists():
-            raise DataError(f"There is no recording at {path}.")
+        super().__init__(path)
+        self._arrays: dict[str, zarr.Array[Any]] = {}
+        self._unreadable: dict[str, str] = {}  # such as images in a codec that is not installed
         try:
-            root = zarr.open_group(path, mode="r")
-            self._arrays = dict(zarr.open_group(path / "data", mode="r").arrays())
-            self.ends = np.asarray(zarr.open_array(path / "meta/episode_ends", mode="r"), np.int64)
-        except (OSError, ValueError, KeyError, RuntimeError) as error:
-            raise DataError(f"{path} is not a Zarr folder with data/ and meta/episode_ends: {error}") from None
-        self.attributes: dict[str, Any] = dict(root.attrs)
+            store = LocalStore(path, read_only=True) if path.is_dir() else ZipStore(path, mode="r")
+            top, keys = _contents(path)
+            attributes: dict[str, Any] = dict(zarr.open_group(store, path=top, mode="r").attrs)
+            self.ends = np.asarray(zarr.open_array(store, path=f"{top}/meta/episode_ends", mode="r"), np.int64)
+        except _ERRORS as error:
+            raise DataError(f"{path} is not a Zarr folder or zip with data/ and meta/episode_ends: {error}") from None
         if self.ends.ndim != 1 or not len(self.ends) or (np.diff(self.ends, prepend=0) <= 0).any():
             raise DataError(f"{path}: meta/episode_ends must list one or more increasing row counts.")
+        for key in keys:
+            try:
+                self._arrays[key] = zarr.open_array(store, path=f"{top}/data/{key}", mode="r")
+            except _ERRORS as error:
+                self._unreadable[key] = str(error)
+        self.shapes = {key: self._arrays[key].shape if key in self._arrays else () for key in keys}
+        self.rate_hz, self.credit = self._checked_rate(attributes.get("rate_hz")), attributes.get("credit", "")
 
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {key: self._arrays[key].shape for key in sorted(self._arrays)}
+    def _where(self, key: str) -> str:
+        return f"{self.path}: data/{key}"
 
-    def episodes(
-        self, keys: Iterable[str], cameras: Iterable[str] = (), sources: Mapping[str, str] | None = None
-    ) -> Episodes:
-        """`sources` says where to read a key that the recording has no array of."""
-        found = {key: source for key, source in (sources or {}).items() if key not in self._arrays}
-        return Episodes(
-            observations={key: self._column(found.get(key, key)) for key in keys},
-            actions=self._column("action"),
-            ends=self.ends,
-            frames={key: self._frames(found.get(key, key)) for key in cameras},
-            rate_hz=self.attributes.get("rate_hz"),
-            name=self.path.resolve().name,
-            credit=self.attributes.get("credit", ""),
-        )
-
-    def _array(self, key: str) -> tuple[zarr.Array[Any], str]:
-        """The array, and its name for messages."""
-        where = f"{self.path}: data/{key}"
-        if key not in self._arrays:
-            raise DataError(f"{where} is missing. The recording has: {', '.join(self.shapes)}.")
+    def _stack(self, key: str) -> zarr.Array[Any]:
+        if key in self._unreadable:
+            raise DataError(f"{self._where(key)} cannot be opened: {self._unreadable[key]}")
         array = self._arrays[key]
         if absent := array.nchunks - array.nchunks_initialized:  # Zarr would read them as zeros
             raise DataError(
-                f"{where} lacks {absent} of its {array.nchunks} chunks. Copy it again or, if they are meant to be"
-                " zeros, write it with write_empty_chunks=True."
+                f"{self._where(key)} lacks {absent} of its {array.nchunks} chunks. Copy it again or, if they are meant"
+                " to be zeros, write it with write_empty_chunks=True."
             )
-        return array, where
+        return array
 
-    def _column(self, source: str) -> Floats:
-        match = None if source in self._arrays else re.match(SOURCE, source)
-        key, first, last = match.groups() if match else (source, None, None)
-        array, where = self._array(key)
-        if array.ndim not in (1, 2) or array.shape[0] != self.ends[-1]:
-            raise DataError(f"{where} has shape {array.shape}; expected ({self.ends[-1]}, size), a row a step.")
+    def _values(self, key: str) -> NDArray[Any]:
+        array = self._stack(key)
         try:
-            column = np.asarray(array, np.float32).reshape(array.shape[0], -1)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise DataError(f"{where} is damaged: {error}") from None
-        column = column[:, int(first or 0) : int(last) if last else None]
-        if len(bad := np.flatnonzero(~np.isfinite(column).all(axis=1))):
-            episode = np.searchsorted(self.ends, bad[0], side="right")
-            raise DataError(f"{where} holds a non-finite value in row {bad[0]} (episode {episode}).")
-        return column
-
-    def _frames(self, key: str) -> Frames:
-        array, where = self._array(key)
-        if array.ndim != 4 or array.shape[0] != self.ends[-1] or 3 not in (array.shape[1], array.shape[3]):
-            raise DataError(f"{where} has shape {array.shape}; expected ({self.ends[-1]}, height, width, 3) of RGB.")
-        return Frames(_StoredFrames(array, where))
+            return np.asarray(array)
+        except _ERRORS as error:
+            raise DataError(f"{self._where(key)} is damaged: {error}") from None
 
 
-class _StoredFrames:
-    """Reads as uint8 with channels last, whether stored so, with channels first, or as floats in 0..1 or 0..255."""
-
-    def __init__(self, array: zarr.Array[Any], where: str) -> None:
-        self._array, self._where = array, where
-        self._axes = (0, 1, 2, 3) if array.shape[3] == 3 else (0, 2, 3, 1)
-        self.shape = tuple(array.shape[axis] for axis in self._axes)
-        rows = np.linspace(0, self.shape[0] - 1, 4, dtype=int)  # a camera's first frames may be black
-        brightest = max(self._read(slice(row, row + 1)).max() for row in rows)
-        self._gain = 255 if array.dtype.kind == "f" and brightest <= 1 else 1
-
-    def __getitem__(self, rows: slice) -> Pixels:
-        block = self._read(rows)
-        if block.dtype == np.uint8:
-            return np.asarray(block, np.uint8)
-        levels = block * self._gain
-        if not (levels.min() >= 0 and levels.max() <= 255):  # true for NaN too
-            raise DataError(
-                f"{self._where} has values from {block.min():g} to {block.max():g} in rows {rows.start} to "
-                f"{rows.stop - 1}; expected 0..255 throughout, or 0..1 throughout."
-            )
-        return np.asarray(levels.round(), np.uint8)
-
-    def _read(self, rows: slice) -> Any:
-        try:
-            return np.asarray(self._array[rows]).transpose(self._axes)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise DataError(f"{self._where} is damaged in rows {rows.start} to {rows.stop - 1}: {error}") from None
+def _contents(path: Path) -> tuple[str, list[str]]:
+    """The root group's path, as a zip may wrap it in folders, and the arrays at any depth under its `data`."""
+    if path.is_dir():
+        top, files = "", [PurePosixPath(file.relative_to(path).as_posix()) for file in path.glob("data/**/*zar*")]
+    else:
+        with zipfile.ZipFile(path) as archive:
+            files = [PurePosixPath(name) for name in archive.namelist() if not name.startswith("__MACOSX")]
+        tops = {"/".join(file.parts[:-3]) for file in files if file.parts[-3:-1] == ("meta", "episode_ends")}
+        if len(tops) != 1:
+            raise ValueError(f"it holds {len(tops)} of them")
+        top = tops.pop()
+    data = PurePosixPath(top, "data")
+    nodes = {file.parent for file in files if file.name in (".zarray", "zarr.json") and data in file.parent.parents}
+    groups = {node.parent for node in nodes}  # Zarr 3 describes groups and arrays in files of one name
+    return top, sorted(str(node.relative_to(data)) for node in nodes - groups)
 
 
 def check_unused(path: Path) -> None:

@@ -1,12 +1,33 @@
 """Whether a recording fits a task."""
 
+import math
+
 import numpy as np
 
 from epcc.data.episodes import DataError, Episodes
-from epcc.models.task import TaskSpec
+from epcc.data.resample import Signal
+from epcc.models.task import ActionValue, ObservedValue, TaskSpec
 
 
-def check_fit(episodes: Episodes, task: TaskSpec) -> None:
+def turn(value: ObservedValue) -> float:
+    """A whole turn in the value's unit, or 0 if it does not wrap around."""
+    return (360.0 if value.unit == "deg" else math.tau) if value.angle else 0.0
+
+
+def signals(task: TaskSpec) -> dict[str, list[Signal]]:
+    """How to resample the values under each vector key, and under "action"."""
+    turns = {value.name: turn(value) for value in task.observed}
+
+    def of_action(value: ActionValue) -> Signal:
+        if value.relative:
+            return Signal("velocity" if value.unit.endswith("/s") else "change")
+        return Signal("switch") if value.gripper else Signal("target", turns.get(value.commands or "", 0.0))
+
+    observed = {key: [Signal(turn=turn(value)) for value in values] for key, values in task.observations.items()}
+    return observed | {"action": [of_action(value) for value in task.action]}
+
+
+def check_sizes(episodes: Episodes, task: TaskSpec) -> None:
     columns = {key: episodes.observations[key] for key in task.observations}
     sizes = {key: len(values) for key, values in task.observations.items()} | {"action": len(task.action)}
     for key, column in (columns | {"action": episodes.actions}).items():
@@ -14,6 +35,10 @@ def check_fit(episodes: Episodes, task: TaskSpec) -> None:
             raise DataError(
                 f"{episodes.name} has {column.shape[1]} values under {key!r}; {task.name} has {sizes[key]}."
             )
+
+
+def check_fit(episodes: Episodes, task: TaskSpec) -> None:
+    check_sizes(episodes, task)
     for key, frames in episodes.frames.items():
         (height, width), camera = frames.stack.shape[1:3], task.cameras.get(key)
         if camera and abs(width / height * camera.height - camera.width) > 0.03 * camera.width:

@@ -1,5 +1,6 @@
 """The task spec: what the numbers that a robot sends and receives mean."""
 
+import difflib
 from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
@@ -17,6 +18,12 @@ def describe(error: ValidationError) -> str:
     """Each problem as `where: what`, without pydantic's links and input dumps."""
     problems = ((".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")) for item in error.errors())
     return "; ".join(f"{where}: {what}" if where else what for where, what in problems)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """Words to end a message with, if a choice is close to `word`."""
+    close = difflib.get_close_matches(word.lower(), list(choices), n=1)
+    return f" (did you mean {close[0]!r}?)" if close else ""
 
 
 class ObservedValue(Record):

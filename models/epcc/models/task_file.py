@@ -1,20 +1,22 @@
 """A task file, as far as it can be read without torch: a robot's own computer has none."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from epcc.data.episodes import Episodes
-from epcc.data.replay import SOURCE, Replay
-from epcc.models.fit import check_fit
+from epcc.data.formats import open_recording
+from epcc.data.resample import resample
+from epcc.data.sources import Term, parse_source
+from epcc.models.fit import check_fit, check_sizes, signals
 from epcc.models.robot import RobotSettings
-from epcc.models.task import TaskSpec
+from epcc.models.task import TaskSpec, suggestion
 
 
 class BaseTaskFile(TaskSpec):
-    # Where to read a key from a recording that has no array of that name.
-    sources: dict[str, Annotated[str, Field(pattern=SOURCE)]] = Field(default_factory=dict)
+    # Where a recording keeps a key or the action; of a list, the first that it has.
+    sources: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
     robot: RobotSettings | None = None
     # Training checks these two.
     shape: Any = None
@@ -24,16 +26,35 @@ class BaseTaskFile(TaskSpec):
     def spec(self) -> TaskSpec:
         return TaskSpec(**self.model_dump(include=set(TaskSpec.model_fields)))
 
-    def read(self, recording: Path) -> Episodes:
-        episodes = Replay(recording).episodes(self.observations, self.cameras, self.sources)
+    @property
+    def names(self) -> dict[str, list[str]]:
+        """Of the values under each vector key, and under "action"."""
+        return {
+            key: [one.name for one in values] for key, values in {**self.observations, "action": self.action}.items()
+        }
+
+    def read(self, recording: Path, cameras: bool = True) -> Episodes:
+        """At the task's rate. Without `cameras`, no frame is needed."""
+        opened = open_recording(recording)
+        episodes = opened.episodes(self.observations, self.cameras if cameras else (), self.sources, self.names)
+        check_sizes(episodes, self)
+        episodes = resample(episodes, opened.times(), self.rate_hz, signals(self))
         check_fit(episodes, self)
         return episodes
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        keys = [*self.observations, *self.cameras]
-        if unknown := [key for key in self.sources if key not in keys]:
-            raise ValueError(f"sources: {unknown[0]!r} is not one of the keys: {', '.join(keys)}")
+        keys = [*self.observations, *self.cameras, "action"]
+        for key, sources in self.sources.items():
+            if key not in keys:
+                raise ValueError(f"sources: {key!r} is not one of the keys: {', '.join(keys)}{suggestion(key, keys)}")
+            for source in [sources] if isinstance(sources, str) else sources:
+                try:
+                    terms = parse_source(source)
+                except ValueError as error:
+                    raise ValueError(f"sources.{key}: {error}") from None
+                if key in self.cameras and terms != [Term(terms[0].array)]:
+                    raise ValueError(f"sources.{key}: a camera's source is the name of one array")
         if given := [key for key, camera in self.cameras.items() if camera.objects]:
             raise ValueError(f"cameras.{given[0]}: training discovers the objects, so leave them out")
         return self
