@@ -5,12 +5,12 @@ STUBS := planner_pb2.py planner_pb2.pyi planner_pb2_grpc.py planner_pb2_grpc.pyi
 protoc = PATH="$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iproto proto/epcc/v1/planner.proto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1)
 
-.PHONY: demo test lint bench stubs gym-pusht
+.PHONY: demo test lint bench stubs gym-pusht franky-sim
 
 demo: .venv/.all
 	$(BIN)/epcc demo
 
-test: lint gym-pusht clients/node/node_modules
+test: lint gym-pusht franky-sim clients/node/node_modules
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
@@ -32,6 +32,8 @@ stubs: .venv/.dev
 
 gym-pusht: .venv-gym-pusht/.ready
 
+franky-sim: .venv-franky-sim/.ready
+
 .venv/.torch:
 	$(PYTHON) -m venv .venv
 	$(PIP) torch==2.13.0
@@ -51,6 +53,12 @@ gym-pusht: .venv-gym-pusht/.ready
 .venv-gym-pusht/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv-gym-pusht
 	.venv-gym-pusht/bin/pip install --quiet --disable-pip-version-check -e . gym-pusht==0.1.8 'pymunk<7'
+	touch $@
+
+# franky-sim brings 650 MB of its own. Its tests need Linux's network namespaces.
+.venv-franky-sim/.ready:
+	$(PYTHON) -m venv .venv-franky-sim
+	.venv-franky-sim/bin/pip install --quiet --disable-pip-version-check franky-sim==1.0.4
 	touch $@
 
 # Without npm, the Node client's tests skip.

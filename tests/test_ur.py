@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rtde_control
 import ur_double
-from arm_helpers import LONG_S, send_until, values
+from arm_helpers import LONG_S, carry, send_until, values
 from conftest import eventually
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +15,6 @@ from epcc.arm.drivers.pose import (
     DEFAULT_ROTATION_NEAR,
     POSE,
     POSITION,
-    ROTATION,
     ContinuousRotation,
     to_quaternion,
     to_rotation,
@@ -175,6 +174,16 @@ def test_a_script_that_resumes_by_itself_gets_no_commands(cell, connect):
     assert robot.start(LONG_S)[6] == 0 and not cell.outputs
 
 
+def test_a_program_that_the_operator_started_is_left_running(cell, connect):
+    robot = connect()
+    cell.script = "playing"
+    with pytest.raises(OSError, match="another program"):
+        robot.start(LONG_S)
+    robot.stop()
+    robot.close()
+    assert cell.script == "playing"
+
+
 def test_the_watchdog_stops_an_arm_that_hears_nothing(connect):
     robot = connect()
     robot.send(robot.start(0.05))
@@ -287,3 +296,42 @@ def test_an_arm_with_its_brakes_on_is_left_alone(cell, connect):
     with pytest.raises(OSError, match="brakes are on"):
         connect()
     assert cell.script == "stopped"
+
+
+@pytest.mark.parametrize("control", ["joints", "tool"])
+def test_it_carries_a_part_through_a_hold_and_a_protective_stop(cell, hand, tmp_path, control):
+    joints, tool = ("tracking_error = 0.3", "") if control == "joints" else ("", "tracking_error = 0.3")
+    robot = f"""
+    driver = "ur"
+    options = {{host = "{HOST}", control = "{control}", gripper = "robotiq", gripper_port = {hand.port}}}
+    names = {{x = "{"joint_1" if joints else "tool_x"}", grip = "gripper"}}
+    max_force_n = 40
+    limits.grip = {{values = ["gripper"], low = [0], high = [1], speed = 20, acceleration = 1000}}
+    [robot.limits.joints]
+    values = {list(JOINTS)}
+    low = [-2, -2, -2, -2, -2, -2]
+    high = [2, 2, 2, 2, 2, 2]
+    speed = 3
+    acceleration = 500
+    {joints}
+    [robot.limits.tool]
+    values = {list(POSITION if joints else POSE)}
+    low = {[-0.7, -0.3, 0.1] + [-4] * 3 * bool(tool)}
+    high = {[-0.3, 0.3, 0.6] + [4] * 3 * bool(tool)}
+    speed = 0.3
+    acceleration = 3
+    {tool}
+    """
+    carry(
+        robot,
+        unit="rad" if joints else "m",
+        way=0.04,
+        shut=1,
+        is_gripping=lambda: hand.registers["PRE"] == 255 and hand.position() > 100,
+        trip=lambda: cell.halt(ur_double.PROTECTIVE_STOP),
+        reason="protective stop",
+        clear=lambda: setattr(cell, "safety", ur_double.NORMAL),
+        folder=tmp_path,
+    )
+    requested = [write["POS"] for write in hand.writes]
+    assert requested == sorted(requested) and cell.script == "stopped"

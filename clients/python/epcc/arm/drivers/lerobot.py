@@ -1,4 +1,4 @@
-"""Any LeRobot `Robot` object. Only its public methods are called, so lerobot itself is never imported."""
+"""Any LeRobot `Robot` object. lerobot itself is never imported."""
 
 import math
 import pkgutil

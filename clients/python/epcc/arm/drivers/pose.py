@@ -32,7 +32,7 @@ class ContinuousRotation:
     """
 
     def __init__(self, near: Sequence[float]) -> None:
-        self._last = np.array(near, float)
+        self._last: Vector = np.array(near, float)
         if self._last.shape != (3,) or not np.isfinite(self._last).all():
             raise ValueError(f"rotation_near needs three numbers, a rotation vector in rad, not {near!r}")
 
@@ -40,9 +40,10 @@ class ContinuousRotation:
         angle = math.hypot(*rotation)
         direction = rotation if angle > 1e-9 else self._last
         axis = direction / (math.hypot(*direction) or 1.0)
-        turns = round((axis @ self._last - angle) / math.tau)
-        self._last = (angle + turns * math.tau) * axis
-        return self._last
+        turns = round((float(axis @ self._last) - angle) / math.tau)
+        nearest: Vector = (angle + turns * math.tau) * axis
+        self._last = nearest
+        return nearest
 
 
 def to_quaternion(rotation: Vector) -> Vector:

@@ -80,6 +80,7 @@ class UniversalRobot(WithGripper):
                 elif gripper_output is not None:
                     self._mount(DigitalGripper(host, self._receive, gripper_output, gripper_shut_level))
                 self._control = rtde_control.RTDEControlInterface(host)
+                self._uploaded = True
                 connections.callback(self._control.disconnect)
                 connections.callback(self._end_script)
                 self._identify()
@@ -111,6 +112,9 @@ class UniversalRobot(WithGripper):
 
     def _start_arm(self, watchdog_s: float) -> Vector:
         self._check_ready()
+        if self._control.isProgramRunning() and not self._uploaded:
+            raise OSError("The UR is running another program. Stop it on the pendant")
+        self._uploaded = True
         # This also clears the command register. A new script would obey the old target there, however far away.
         self._control.stopScript()
         if not (self._control.reuploadScript() and _soon(self._control.isProgramRunning, _UPLOAD_S)):
@@ -161,8 +165,9 @@ class UniversalRobot(WithGripper):
             raise OSError(f"The UR is not ready: {reason}")
 
     def _end_script(self) -> None:
-        # Over a dead link these calls would wait for minutes, and the watchdog has stopped the arm already.
-        if self._control.isProgramRunning() and self._is_talking():
+        # These calls would wait minutes for someone else's program, or over a dead link, which the watchdog sees to.
+        ours, self._uploaded = self._uploaded, False
+        if ours and self._control.isProgramRunning() and self._is_talking():
             self._control.servoStop()
             self._control.stopScript()  # and with it the watchdog
 
