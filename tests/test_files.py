@@ -31,7 +31,9 @@ def edit_manifest(folder, change):
 
 
 def test_a_bundle_keeps_its_digest_when_written_again_or_resaved(folder):
-    bundle = load_bundle(PRETRAINED / "cube-pixels")
+    earlier = load_bundle(PRETRAINED / "cube-pixels")
+    write_folder(folder, earlier.manifest, earlier.model)
+    bundle = load_bundle(folder)
     write_folder(folder, bundle.manifest, bundle.model)
     assert load_bundle(folder).digest == bundle.digest
     text = (folder / MANIFEST).read_text()
