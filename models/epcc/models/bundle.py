@@ -28,13 +28,15 @@ class Manifest(Record):
     task: TaskSpec
     shape: ModelShape
     planner: PlannerSettings
-    data: dict[str, Source]  # "demonstrations" and "play"
+    data: dict[str, Source]  # "demonstrations" and, if there was any, "play"
     seed: int
     # By observed value, the world model's median error on held-out play after 1, 2, ... steps, in that value's unit.
     held_out_error: dict[str, tuple[float, ...]]
-    # Formats 1 and 2 have neither.
+    # Formats 1 and 2 have none of the rest.
     fitness: Fitness | None = None
     demonstration_s: float | None = Field(default=None, gt=0)  # the median length of a demonstration
+    # The model's `play_motion`, with the actions that its demonstrations leave alone too. For reusing its world model.
+    play_motion: tuple[float, ...] | None = None
 
     @field_validator("shape", mode="before")
     @classmethod

@@ -26,6 +26,10 @@ class Muon:
         ]
         self._decay = decay
 
+    @property
+    def momenta(self) -> list[Tensor]:
+        return [momentum for _, momentum in self._groups]
+
     @torch.no_grad()
     def step(self, rate: float) -> None:
         for matrices, momentum in self._groups:

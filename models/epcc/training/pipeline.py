@@ -1,27 +1,29 @@
-"""From two recordings to a model and its manifest."""
+"""From recordings to a model and its manifest."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from epcc.data.episodes import DataError, Episodes
-from epcc.models.bundle import Manifest
+from epcc.models.bundle import Bundle, Manifest
+from epcc.models.fitness import Fitness
 from epcc.models.model import Model
+from epcc.models.settings import PlannerSettings
 from epcc.models.vision import Eyes
 from epcc.training.defaults import default_settings
-from epcc.training.generator import train_generator
+from epcc.training.evidence import Evidence, any_clips, gather_evidence, held_out_clips
+from epcc.training.imagination import imagined_progress
 from epcc.training.optimise import repeatable, scaled
 from epcc.training.proposal import train_proposal
-from epcc.training.steps import Steps, read_steps, source_of
+from epcc.training.reuse import inherited_finding, restore_play_motion, reused_model
+from epcc.training.second_core import generator_training
+from epcc.training.steps import Steps, interleaved, read_steps, source_of
 from epcc.training.task_file import TaskFile
+from epcc.training.verdict import NO_PLAY, judge
 from epcc.training.vision.seeing import see
+from epcc.training.work import NOWHERE, Tensors, Work
 from epcc.training.world import Clips, coasting_steps, prediction_errors, train_world
 
 _WORLD_STEPS = 35_000
@@ -33,74 +35,115 @@ _PROPOSAL_STEPS = 9_000
 class Trained:
     manifest: Manifest
     model: Model
-    errors: Tensor  # (H, clips, O) on held-out play
+    evidence: Evidence
+    fitness: Fitness  # as in the manifest
+    held_out: str  # "play" or, without any, "demonstrations"
+    errors: Tensor  # (H, clips, O) on those
     changes: Tensor  # the same for a model that predicts no change
 
 
 def train(
     task: TaskFile,
     demonstrations: Episodes,
-    play: Episodes,
+    play: Episodes | None,
     seed: int = 0,
     effort: float = 1.0,
     eyes: Eyes | None = None,
+    earlier: Bundle | None = None,
+    work: Work = NOWHERE,
 ) -> Trained:
-    """A task with cameras needs its trained `eyes`."""
-    steps, spec = scaled(effort), task.spec.with_cameras(eye.camera for eye in eyes or ())
+    """A task with cameras needs its trained `eyes`, or an `earlier` bundle, whose world model is then reused too."""
+    steps = scaled(effort)
+    shape = task.shape.model_copy(update={"world": earlier.manifest.shape.world}) if earlier else task.shape
     with repeatable(seed):
-        model = Model(spec, task.shape, eyes).requires_grad_(False)
-        shown, played = (read_steps(see(spec, model.eyes, episodes), spec) for episodes in (demonstrations, play))
-        model.fit_scales(played.observed, played.previous, played.actions)
+        if earlier:
+            model = reused_model(earlier, task.spec, shape).requires_grad_(False)
+        else:
+            model = Model(task.spec.with_cameras(eye.camera for eye in eyes or ()), shape, eyes).requires_grad_(False)
+        shown = _read(model, demonstrations, work / "demonstrations")
+        played = _read(model, play, work / "play") if play else None
+        lessons = played or shown  # of the world model
+        if earlier:
+            restore_play_motion(model, earlier, played)
+        else:
+            model.fit_scales(lessons.observed, lessons.previous, lessons.actions)
+        play_motion = tuple(model.actions.play_motion.tolist())
         _keep_to_needed_actions(model, shown)
-        training, held_out = Clips(model, played, held_out=False), Clips(model, played, held_out=True)
-        with _generator_training(model, shown, steps(_GENERATOR_STEPS), seed):
-            train_world(model, training, steps(_WORLD_STEPS))
+        held_out = Clips(model, lessons, held_out=True)
+
+        with generator_training(model, shown, steps(_GENERATOR_STEPS), seed, work / "generator"):
+            settings = earlier.manifest.planner if earlier else _learn_world(model, lessons, steps(_WORLD_STEPS), work)
         errors, changes = prediction_errors(model, held_out)
-        settings = default_settings(coasting_steps(model, training)).changed(task.planner)
-        train_proposal(model, settings, shown, played, steps(_PROPOSAL_STEPS))
-    medians = torch.quantile(errors, 0.5, dim=1).T.tolist()
+        settings = settings.changed(task.planner)
+        with (work / "proposal").checkpoints():
+            train_proposal(model, settings, shown, lessons, steps(_PROPOSAL_STEPS))
+
+        play_source = earlier.manifest.data.get("play") if earlier else play and source_of(play)
+        evidence = gather_evidence(
+            model,
+            any_clips(model, shown) if played or earlier else held_out_clips(model, shown),
+            played and held_out_clips(model, played),
+            knows_play=bool(play_source),
+            progress=imagined_progress(model, settings, shown),
+        )
+    known = [] if play_source else [NO_PLAY]
+    if earlier and not play:
+        known.append(inherited_finding(model, earlier))
+    fitness = judge(evidence, *known)
     manifest = Manifest(
-        task=spec,
-        shape=task.shape,
+        task=model.task,
+        shape=shape,
         planner=settings,
-        data={"demonstrations": source_of(demonstrations), "play": source_of(play)},
+        data={"demonstrations": source_of(demonstrations)} | ({"play": play_source} if play_source else {}),
         seed=seed,
-        demonstration_s=float(np.median(demonstrations.ends - demonstrations.starts)) / spec.rate_hz,
-        held_out_error={
-            value.name: tuple(float(f"{error:.3g}") for error in by_step)
-            for value, by_step in zip(spec.observed, medians, strict=True)
-        },
+        held_out_error=earlier.manifest.held_out_error if earlier and not play else _medians(model, errors),
+        fitness=fitness,
+        demonstration_s=float(np.median(demonstrations.lengths)) / task.rate_hz,
+        play_motion=play_motion,
     )
-    return Trained(manifest, model, errors, changes)
+    return Trained(manifest, model, evidence, fitness, "play" if play else "demonstrations", errors, changes)
+
+
+def _read(model: Model, episodes: Episodes, work: Work) -> Steps:
+    def encode() -> Tensors:
+        seen = see(model.task, model.eyes, episodes)
+        columns = {f"observed.{key}": column for key, column in seen.observations.items()}
+        return {
+            key: torch.tensor(array) for key, array in (columns | {"actions": seen.actions, "ends": seen.ends}).items()
+        }
+
+    if model.task.cameras:
+        arrays = {key: tensor.numpy() for key, tensor in work.keep(encode).items()}
+        actions, ends = arrays.pop("actions"), arrays.pop("ends")
+        columns = {key.removeprefix("observed."): column for key, column in arrays.items()}
+        episodes = replace(episodes, observations=columns, actions=actions, ends=ends)
+    return read_steps(interleaved(episodes), model.task)
+
+
+def _learn_world(model: Model, play: Steps, steps: int, work: Work) -> PlannerSettings:
+    """Returns the planner's settings that suit it."""
+    clips = Clips(model, play, held_out=False)
+    with (work / "world").checkpoints():
+        train_world(model, clips, steps)
+    return default_settings(coasting_steps(model, clips))
+
+
+def _medians(model: Model, errors: Tensor) -> dict[str, tuple[float, ...]]:
+    medians = torch.quantile(errors, 0.5, dim=1).T.tolist()
+    return {
+        value.name: tuple(float(f"{error:.3g}") for error in by_step)
+        for value, by_step in zip(model.task.observed, medians, strict=True)
+    }
 
 
 def _keep_to_needed_actions(model: Model, demonstrations: Steps) -> None:
     """Plans keep within the motions of play, and leave alone any action that the demonstrations leave alone."""
     needed = model.actions.motion(demonstrations.previous, demonstrations.actions).any(dim=0)
+    if not needed.any():
+        raise DataError(f"{demonstrations.episodes.name} never moves the robot: each action holds still throughout.")
     for value, is_needed, covered in zip(model.task.action, needed, model.actions.play_motion, strict=True):
         if is_needed and not covered:
-            raise DataError(f"The play never moves {value.name}, but the demonstrations do. Record play that moves it.")
+            raise DataError(
+                f"The play never moves {value.name}, but the demonstrations do. Train on --play that moves it."
+            )
     model.actions.play_motion.mul_(needed)
-
-
-@contextmanager
-def _generator_training(model: Model, demonstrations: Steps, steps: int, seed: int) -> Iterator[None]:
-    """Trains the generator on a second core while the block runs. Its weights are shared with that process."""
-    model.generator.share_memory()
-    arguments = (model, demonstrations, steps, seed)
-    process = torch.multiprocessing.get_context("spawn").Process(target=_train_generator, args=arguments)
-    process.start()
-    try:
-        yield
-        process.join()
-    finally:
-        process.kill()
-    if process.exitcode:
-        raise OSError("Training the contour generator failed. Its own message is above.")
-
-
-def _train_generator(model: Model, demonstrations: Steps, steps: int, seed: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports it, and ends this process
-    tqdm.set_lock(threading.RLock())  # its default is a system semaphore, which a killed process would leak
-    with repeatable(seed):
-        train_generator(model, demonstrations, steps)

@@ -1,6 +1,6 @@
 """A recording as tensors, checked against the task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from epcc.data.episodes import Episodes
 from epcc.models.bundle import Source
 from epcc.models.fit import check_fit
 from epcc.models.task import TaskSpec
+
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -39,3 +41,17 @@ def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
         hold = observed[starts, names.index(value.commands)] if value.commands else value.initial or 0.0
         previous[starts, index] = hold
     return Steps(episodes, torch.tensor(observed), torch.tensor(episodes.actions), torch.tensor(previous))
+
+
+def interleaved(episodes: Episodes) -> Episodes:
+    """In an order whose last episodes, which training holds out, are spread evenly over the whole. Without frames.
+
+    Play may come from several recordings, and one recording may speed up as it goes.
+    """
+    lengths = episodes.lengths
+    places = np.arange(len(lengths)) * _GOLDEN % 1
+    order = np.lexsort((places, lengths >= np.median(lengths) / 2))  # scraps come first: they would test nothing
+    ends = lengths[order].cumsum()
+    rows = np.arange(ends[-1]) + np.repeat(episodes.ends[order] - ends, lengths[order])
+    observations = {key: column[rows] for key, column in episodes.observations.items()}
+    return replace(episodes, observations=observations, actions=episodes.actions[rows], ends=ends, frames={})

@@ -3,17 +3,29 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from epcc.cli.arguments import add_seed, between
+
+if TYPE_CHECKING:
+    from epcc.data.episodes import Episodes
+    from epcc.training.task_file import TaskFile
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", help="a built-in task's name, or a task file (.toml)")
     parser.add_argument("--demos", type=Path, required=True, metavar="PATH", help="slow demonstrations")
     parser.add_argument(
-        "--play", type=Path, metavar="PATH", help="fast play; --method dp needs it only to learn to see"
+        "--play",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="fast play; may be given more than once. Without any, the model supports no speed-up",
     )
-    parser.add_argument("--encoder", type=Path, metavar="DIR", help="reuse this bundle's visual encoder")
+    reuse = parser.add_mutually_exclusive_group()
+    reuse.add_argument("--world", type=Path, metavar="DIR", help="reuse this bundle's world model and visual encoder")
+    reuse.add_argument("--encoder", type=Path, metavar="DIR", help="reuse this bundle's visual encoder")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the bundle; replaces an earlier one")
     parser.add_argument("--method", choices=["epcc", "dp"], default="epcc", help="dp is the imitation baseline")
     parser.add_argument("--credit", metavar="TEXT", help="who made the demonstrations, for the manifest")
@@ -24,50 +36,85 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from epcc.models.bundle import load_bundle
     from epcc.models.folder import check_replaceable, write_folder
     from epcc.models.vision import Eyes
-    from epcc.training.picture import draw_errors
+    from epcc.training.picture import draw_report
     from epcc.training.pipeline import train
-    from epcc.training.task_file import read_task_file
+    from epcc.training.report import written_report
     from epcc.training.vision.picture import draw_attention
     from epcc.training.vision.training import load_eyes, train_eyes
+    from epcc.training.work import file_stamps, working_beside
 
-    if options.task.endswith(".toml") or Path(options.task).is_file():
-        task = read_task_file(Path(options.task))
-    else:
-        from epcc.sim.tasks import find_task
-
-        task = read_task_file(find_task(options.task).task_file).model_copy(update={"name": options.task})
-    learns_to_see = bool(task.cameras) and not options.encoder
-    if (options.method == "epcc" or learns_to_see) and not options.play:
-        raise ValueError("train needs --play PATH. For a built-in task, `epcc collect TASK --out PATH` records it.")
+    task = _read_task(options)
     check_replaceable(options.out)
-    out = options.out.resolve()
+    out, seed, effort = options.out.resolve(), options.seed, options.effort
+    reused = options.world or options.encoder
+    earlier = load_bundle(reused) if reused else None
+    eyes = load_eyes(options.encoder, task) if options.encoder else None
+    learns_to_see = bool(task.cameras) and not reused
     demonstrations = task.read(options.demos)
-    recordings = {"demonstration": replace(demonstrations, credit=options.credit or demonstrations.credit)}
-    if options.method == "epcc" or learns_to_see:
-        recordings["play"] = task.read(options.play)
+    demonstrations = replace(demonstrations, credit=options.credit or demonstrations.credit)
+    play = _read_play(task, options.play) if options.play and (options.method == "epcc" or learns_to_see) else None
+    recordings = {"demonstration": demonstrations} | ({"play": play} if play else {})
 
     def show(eyes: Eyes) -> None:
         picture = out.with_name(f"{out.name}-attention.png")
         draw_attention(task, eyes, recordings, picture)
         print(f"Wrote a picture of what the encoder attends to: {picture}", flush=True)
 
-    eyes = load_eyes(options.encoder, task) if options.encoder else None
-    if learns_to_see:
-        eyes = train_eyes(task.spec, recordings["play"], options.seed, options.effort, show)
-    if options.method == "dp":
-        from epcc.bench.imitation import train_imitation
+    frames = [file_stamps(path) for path in (options.demos, *options.play) if task.cameras]
+    learned = task.model_dump(exclude={"robot"}), options.method, seed, effort, frames
+    with working_beside(out, (learned, bool(options.world), earlier and earlier.digest), recordings.values()) as work:
+        if work.begun:
+            print("Resuming an interrupted training.", flush=True)
+        if learns_to_see and play:
+            eyes = train_eyes(task.spec, play, seed, effort, show, work / "encoder")
+        if options.method == "dp":
+            from epcc.bench.imitation import train_imitation
 
-        write_folder(out, *train_imitation(task.spec, recordings["demonstration"], options.seed, options.effort, eyes))
-        print(f"Wrote the imitation policy to {options.out}")
-        return
-    trained = train(task, recordings["demonstration"], recordings["play"], options.seed, options.effort, eyes)
-    write_folder(out, trained.manifest, trained.model)
+            with work.checkpoints():
+                write_folder(out, *train_imitation(task.spec, demonstrations, seed, effort, eyes))
+            print(f"Wrote the imitation policy to {options.out}")
+            return
+        trained = train(task, demonstrations, play, seed, effort, eyes, earlier if options.world else None, work)
+        write_folder(out, trained.manifest, trained.model)
     picture = out.with_name(f"{out.name}-prediction-error.png")
-    draw_errors(trained, picture)
-    print(f"Median error on held-out play, after 1 and {len(trained.errors)} steps:")
-    for value in trained.manifest.task.observed:
-        errors = trained.manifest.held_out_error[value.name]
-        print(f"  {value.name:<24}{errors[0]:>10.3g}{errors[-1]:>10.3g} {value.unit}")
-    print(f"Wrote the bundle to {options.out} and a picture of its errors to {picture}")
+    draw_report(trained, picture)
+    print(f"{written_report(trained)}\n\nWrote the bundle to {options.out} and a picture of this report to {picture}")
+
+
+def _read_task(options: Namespace) -> "TaskFile":
+    """Also checks that the other options give it enough to learn from."""
+    from epcc.training.task_file import read_task_file
+
+    built_in = not (options.task.endswith(".toml") or Path(options.task).is_file())
+    if built_in:
+        from epcc.sim.tasks import find_task
+
+        task = read_task_file(find_task(options.task).task_file).model_copy(update={"name": options.task})
+    else:
+        task = read_task_file(Path(options.task))
+    if options.world and options.method == "dp":
+        raise ValueError("--method dp has no world model. To reuse a visual encoder, give --encoder.")
+    if not options.play and not options.world:
+        learns_to_see = task.cameras and not options.encoder
+        if built_in and (options.method == "epcc" or learns_to_see):
+            raise ValueError("train needs --play PATH. For a built-in task, `epcc collect TASK --out PATH` records it.")
+        if learns_to_see:
+            raise ValueError(
+                "A visual encoder learns from play. Give --play PATH or --encoder DIR, or leave [cameras] out of the"
+                " task file to train from state."
+            )
+    return task
+
+
+def _read_play(task: "TaskFile", paths: list[Path]) -> "Episodes":
+    from epcc.data.episodes import Episodes
+
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise ValueError("The same --play is given twice, so the model would be tested on what it trained on.")
+    parts = [task.read(path) for path in paths]
+    credits = dict.fromkeys(part.credit for part in parts if part.credit)
+    whole = Episodes.join(parts) if len(parts) > 1 else parts[0]
+    return replace(whole, name=" + ".join(part.name for part in parts), credit="; ".join(credits))

@@ -20,6 +20,7 @@ from epcc.training.vision.checks import check_eye, check_survey
 from epcc.training.vision.disturb import compress
 from epcc.training.vision.losses import refine, search_loss
 from epcc.training.vision.survey import Survey, sample_rows, survey
+from epcc.training.work import NOWHERE, Tensors, Work
 from epcc.training.world import Clips, change_weights, prediction_loss, train_world
 
 _SAMPLE_BYTES = 1.5e9  # of frames in memory, however many the play has
@@ -32,9 +33,28 @@ _COMPRESSED = 0.3
 
 
 def train_eyes(
-    task: TaskSpec, play: Episodes, seed: int = 0, effort: float = 1.0, show: Callable[[Eyes], None] = lambda _: None
+    task: TaskSpec,
+    play: Episodes,
+    seed: int = 0,
+    effort: float = 1.0,
+    show: Callable[[Eyes], None] = lambda _: None,
+    work: Work = NOWHERE,
 ) -> Eyes:
     """`show` gets the eyes before they are judged, so that a failure can be looked at."""
+
+    def learn() -> Tensors:
+        with work.checkpoints():
+            eyes = _learn_to_see(task, play, seed, effort, show)
+        seeing = task.with_cameras(eye.camera for eye in eyes)
+        return eyes.state_dict() | {"task": torch.tensor(list(seeing.model_dump_json().encode()), dtype=torch.uint8)}
+
+    tensors = work.keep(learn)
+    eyes = Eyes(TaskSpec.model_validate_json(bytes(tensors.pop("task").tolist())))
+    eyes.load_state_dict(tensors)
+    return eyes.requires_grad_(False).eval()
+
+
+def _learn_to_see(task: TaskSpec, play: Episodes, seed: int, effort: float, show: Callable[[Eyes], None]) -> Eyes:
     with repeatable(seed):
         surveys, steps = _survey_cameras(task, play), scaled(effort)
         task = task.with_cameras(found.camera for found in surveys.values())

@@ -113,7 +113,9 @@ def _scene() -> mujoco.MjSpec:
     areas = np.ptp(parts, axis=1).prod(axis=1)
     for part, area in zip(parts, areas, strict=True):
         size, mass = (*np.ptp(part, axis=0) / 2, _BLOCK_HEIGHT / 2), _BLOCK_MASS * area / areas.sum()
-        block.add_geom(type=_BOX, size=size, pos=(*part.mean(axis=0), 0), mass=mass, rgba=(0.9, 0.25, 0.1, 1), conaffinity=0)
+        block.add_geom(
+            type=_BOX, size=size, pos=(*part.mean(axis=0), 0), mass=mass, rgba=(0.9, 0.25, 0.1, 1), conaffinity=0
+        )
 
     # 45° above the table, facing the arm.
     world.add_camera(pos=(centre[0] + 0.8, 0, 0.75), xyaxes=(0, 1, 0, -1, 0, 1), fovy=36)

@@ -1,0 +1,60 @@
+"""Taking over an earlier bundle's world model, with its scales and its visual encoder, for new demonstrations."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+
+from epcc.models.actions import largest_motion
+from epcc.models.bundle import Bundle
+from epcc.models.model import Model, ModelShape
+from epcc.models.task import TaskSpec
+from epcc.training.steps import Steps
+from epcc.training.verdict import Finding
+
+
+def reused_model(earlier: Bundle, task: TaskSpec, shape: ModelShape) -> Model:
+    """With a new contour generator and proposal network."""
+    for (what, theirs), (_, ours) in zip(_meaning(earlier.manifest.task), _meaning(task), strict=True):
+        if theirs != ours:
+            raise ValueError(f"Cannot reuse that world model: it has the {what} {theirs}, and {task.name} {ours}.")
+    model = Model(task.with_cameras(earlier.manifest.task.cameras.values()), shape)
+    for name, part in earlier.model.named_children():
+        if name not in ("generator", "proposal"):
+            model.get_submodule(name).load_state_dict(part.state_dict())
+    return model
+
+
+def _meaning(task: TaskSpec) -> Iterator[tuple[str, object]]:
+    """Whatever a world model depends on. Keys, bounds and the task's name may differ."""
+    yield "rate", f"{task.rate_hz:g} Hz"
+    values = (value for values in task.observations.values() for value in values)
+    yield "observed values", [f"{v.name} ({v.unit}, {v.role}{', angle' * v.angle})" for v in values]
+    yield "actions", [f"{v.name} ({v.unit}{', relative' * v.relative})" for v in task.action]
+    yield (
+        "cameras",
+        {key: seen.model_dump(exclude={"objects"}, exclude_none=True) for key, seen in task.cameras.items()},
+    )
+
+
+def restore_play_motion(model: Model, earlier: Bundle, play: Steps | None) -> None:
+    """The earlier model has 0 for any action that its demonstrations left alone. The new ones may need it."""
+    space = model.actions
+    if earlier.manifest.play_motion:
+        space.play_motion.copy_(torch.tensor(earlier.manifest.play_motion))
+    elif play:  # formats 1 and 2 do not say
+        covered = largest_motion(space.motion(play.previous, play.actions)) / space.scale
+        space.play_motion.copy_(space.play_motion.where(space.play_motion > 0, covered))
+
+
+def inherited_finding(model: Model, earlier: Bundle) -> Finding:
+    """With no play to test it on again, the earlier cap holds: the same motions, against the new demonstrations'."""
+    fitness, words = earlier.manifest.fitness, "Without --play, the world model was not tested on play again"
+    if not fitness or fitness.max_pace is None:
+        return Finding(f"{words}. Its bundle {'was fit to run' if fitness else 'has no verdict'}.")
+    before, now = earlier.model.generator.demonstrated_motion, model.generator.demonstrated_motion
+    ratios = (before / now)[(before > 0) & (now > 0)]
+    pace = fitness.max_pace * (float(ratios.min()) if len(ratios) else 1.0)
+    return Finding(
+        f"{words}, so the cap of its bundle holds: {''.join(fitness.reasons[:1])}", math.ceil(100 * pace) / 100
+    )
