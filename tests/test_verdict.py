@@ -142,7 +142,7 @@ def test_a_reused_world_model_is_unchanged_and_serves_actions_that_it_did_not_ne
     assert second.manifest.data["play"] == first.manifest.data["play"]
 
     format_2 = replace(first, manifest=first.manifest.model_copy(update={"play_motion": None, "fitness": None}))
-    with pytest.raises(DataError, match="never moves dz.*--play"):
+    with pytest.raises(DataError, match=r"never moves dz.*--play"):
         train(task, SHOWN, None, earlier=format_2)
     third = train(task, SHOWN, PLAYED, effort=EFFORT, earlier=format_2)
     assert third.model.actions.play_motion.allclose(second.model.actions.play_motion)

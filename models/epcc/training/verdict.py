@@ -15,7 +15,7 @@ USELESS = 0.8
 SLOW_PLAY = 1.5  # times the demonstrations' pace
 MISTIMED = 2.0  # see `Evidence.timing_gain`
 POOR_PROGRESS = 0.5
-NO_PROGRESS = 0.1
+NO_PROGRESS = 0.05
 
 _SUBJECTS = {"robot": "the robot's", "object": "the objects'"}
 
