@@ -4,8 +4,12 @@ import time
 
 import numpy as np
 
+from epcc.arm.planning import session_options
 from epcc.arm.robot import Reading, Sensor, Simulated
+from epcc.client import Session
 from epcc.models.task_file import BaseTaskFile
+from epcc.v1 import planner_pb2 as pb
+from epcc.v1.arrays import pack, unpack
 
 TOOL = {"values": ["tool_x", "tool_y", "tool_z"], "low": [0.2, -0.3, 0.0], "high": [0.8, 0.3, 0.4]}
 TOOL |= {"speed": 1.0, "acceleration": 8.0, "tracking_error": 0.05}
@@ -121,3 +125,70 @@ def assert_within_limits(robot, settings):
             assert (speeds <= limit.speed * (1 + 1e-6)).all()
             stopped = (speeds[1:] == 0) & (limit.values[0] in robot.grips)
             assert ((changes <= limit.acceleration * (1 + 1e-6)) | stopped).all()
+
+
+def welcome_for(task, **fields):
+    served = pb.Task(
+        name=task.name,
+        rate_hz=task.rate_hz,
+        observations=[
+            pb.ObservationKey(key=key, values=[pb.ObservedValue(name=one.name, unit=one.unit) for one in values])
+            for key, values in task.observations.items()
+        ],
+        cameras=[pb.Camera(key=key, width=camera.width, height=camera.height) for key, camera in task.cameras.items()],
+        action=[pb.ActionValue(**value.model_dump(exclude={"gripper"})) for value in task.action],
+        history_steps=2,
+        chunk_steps=6,
+        replan_steps=2,
+        max_committed_steps=20,
+        demonstration_s=4.0,
+    )
+    return pb.Welcome(task=served, **fields)
+
+
+def chunk_for(query, actions, **fields):
+    first = query.step + (query.committed.shape or [0])[0]
+    chunk = pb.Chunk(episode=query.episode, step=query.step, stamp=query.stamp, first_step=first, **fields)
+    chunk.actions.CopyFrom(pack(actions))
+    chunk.resume.step = query.step
+    return chunk
+
+
+def creeping(query):
+    """10 mm along x at each step, from the last action that the planner was told of. It ends at 500 mm."""
+    last = unpack(query.committed if query.HasField("committed") else query.executed, "actions")[-1]
+    return chunk_for(query, last + np.outer(np.arange(1, 7), [10, 0, 0]), at_end=bool(last[0] >= 500))
+
+
+class ScriptedLink:
+    """On the arm's clock. `answer` makes a chunk, another response, an error or None of each query."""
+
+    routes = 1
+
+    def __init__(self, arm, answer, welcome=None):
+        self.now, self.answer, self.welcome = arm.now, answer, welcome or welcome_for(arm.task)
+        self.queries, self.replies = [], []
+
+    def open(self, anywhere=False):
+        self.replies.clear()
+
+    def send(self, request):
+        if request.HasField("hello"):
+            self.replies.append(pb.PlanResponse(welcome=self.welcome))
+        elif request.HasField("query"):
+            self.queries.append(request.query)
+            reply = self.answer(request.query)
+            self.replies.append(pb.PlanResponse(chunk=reply) if isinstance(reply, pb.Chunk) else reply)
+
+    def receive(self, timeout_s):
+        reply = self.replies.pop(0) if self.replies else None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def close(self):
+        pass
+
+
+def session_for(arm, link):
+    return Session(link, arm.task.name, **session_options(arm) | {"realtime": True})

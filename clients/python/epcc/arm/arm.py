@@ -91,10 +91,19 @@ class Arm:
         self._clock.wait_until(self.now() + seconds)
         self._due = self.now()
 
+    def settle(self) -> None:
+        """Wait until the commands have stopped changing."""
+        for _ in range(round(_CREEP_S / _POLL_S)):
+            before = self._servo.limiter.place
+            self.wait(_POLL_S)
+            if self._servo.seconds_between(before, self._servo.limiter.place) < _ARRIVED_S * _POLL_S:
+                return
+
     def observe(self) -> Observation:
         """By task key. Raises Held if a value is stale or missing."""
+        reading = self._servo.reading  # first, so that the check covers it
         self._check(sensors=True)
-        return self._observations.of({**self._sensed, **self._servo.reading.values})
+        return self._observations.of({**self._sensed, **reading.values})
 
     def step(self, action: ArrayLike) -> None:
         """Ramp to `action` over one control period, and wait for that to end."""

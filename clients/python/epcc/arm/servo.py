@@ -107,7 +107,10 @@ class Servo:
         self.ramp = Ramp(targets, targets)
 
     def _look(self, now: float) -> None:
-        self.reading = reading = self._robot.read()
+        reading = self._robot.read()
+        if stale := self._stale(reading):
+            self.hold(Held(stale))
+        self.reading = reading
         if self._pause:
             self._paused_at = now if self._paused_at is None else self._paused_at
             if now - self._paused_at > self._settings.max_hold_s:
@@ -120,9 +123,7 @@ class Servo:
             reason = reading.stopped or f"this computer sent nothing for {silent_s:.2f} s, longer than watchdog_s"
             self.hold(Held(reason, needs_operator=True))
             self._let_go()
-        elif stale := self._stale(reading):
-            self.hold(Held(stale))
-        elif problem := self._watch.problem(reading, self.limiter.place, now):
+        elif not stale and (problem := self._watch.problem(reading, self.limiter.place, now)):
             self.hold(Held(problem, needs_operator=True))
 
     def _stale(self, reading: Reading) -> str:

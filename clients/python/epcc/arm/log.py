@@ -1,0 +1,39 @@
+"""Keeping what the arm saw and did, as play."""
+
+from pathlib import Path
+from typing import Self
+
+from epcc.arm.wiring import Observation
+from epcc.data.episodes import Episodes
+from epcc.data.recorder import Recorder
+from epcc.models.task_file import BaseTaskFile
+from epcc.v1.arrays import Floats
+
+
+class EpisodeLog:
+    """Steps wait in memory until `write`. Enter it before the Arm, so that the last are written after that stops."""
+
+    def __init__(self, path: Path, task: BaseTaskFile, credit: str = "") -> None:
+        self.recorder = Recorder(path, task.rate_hz, task.names, credit)
+        self._waiting: list[list[tuple[Observation, Floats]]] = [[]]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.write()
+
+    def add(self, observation: Observation, action: Floats) -> None:
+        """Call it once the action, which was taken on seeing the observation, has been executed in full."""
+        self._waiting[-1].append((observation, action))
+
+    def split(self) -> None:
+        """The next step does not follow from the last, as after a hold."""
+        self._waiting.append([])
+
+    def write(self) -> None:
+        """Ends the episode. It takes a while, so call it only while the arm is at rest."""
+        waiting, self._waiting = self._waiting, [[]]
+        for steps in waiting:
+            if len(steps) > 1:  # a single step shows no effect
+                self.recorder.add(Episodes.single([seen for seen, _ in steps], [action for _, action in steps]))
