@@ -3,13 +3,15 @@
 import io
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
 from conftest import eventually
-from toy_arm import GRIP, TOOL, assert_within_limits, gantry_task
+from toy_arm import GRIP, TOOL, Gantry, assert_within_limits, gantry_task
 
 from epcc.arm.arm import Arm
+from epcc.arm.clocks import RealTime
 from epcc.arm.holds import Held
 from epcc.arm.terminal import ask_operator
 
@@ -131,6 +133,21 @@ def test_a_servo_loop_that_was_kept_waiting_does_not_go_on():
         with pytest.raises(Held, match="longer than watchdog_s"):
             keep_stepping(arm)
         assert arm.robot.calls == [("start", 0.2), "stop"]
+
+
+def test_a_driver_that_is_slow_to_start_does_not_trip_the_watchdog(monkeypatch):
+    late_s, start = [0], Gantry.start
+    monkeypatch.setattr(RealTime, "now", lambda _: time.monotonic() + late_s[0])
+
+    def slowly(robot, watchdog_s):
+        time.sleep(0.05)  # for the servo loop to come to its next tick
+        late_s[0] = 1000
+        return start(robot, watchdog_s)
+
+    monkeypatch.setattr(Gantry, "start", slowly)
+    with Arm(gantry_task(watchdog_s=600, max_sensor_age_s=6000)) as arm:
+        eventually(lambda: len(arm.robot.sent) > 3 or "stop" in arm.robot.calls)
+        assert "stop" not in arm.robot.calls
 
 
 def broken(*_):

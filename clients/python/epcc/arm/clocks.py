@@ -30,7 +30,7 @@ class Lockstep:
     def wait_until(self, moment: float) -> None:
         while (due := self._ticks / self._rate_hz) <= moment + 1e-7:
             self._now, self._ticks = max(self._now, due), self._ticks + 1
-            self._servo.tick(self._now)
+            self._servo.tick(self.now)
         self._now = max(self._now, moment)
 
     @contextmanager
@@ -90,7 +90,7 @@ class RealTime:
     def _loop(self, servo: Servo, period_s: float) -> None:
         due = self.now()
         while servo.active or not self._closing:
-            servo.tick(self.now())
+            servo.tick(self.now)
             # Missed ticks are dropped: a burst of them would be too fast for the limits.
             due = max(due + period_s, self.now())
             self.wait_until(due)

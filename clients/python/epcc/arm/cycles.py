@@ -64,10 +64,9 @@ def run_cycle(
     arm: Arm, session: Session, timeout_s: float, log: EpisodeLog | None = None, show: Show | None = None
 ) -> Cycle:
     """From wherever the arm is. No hold counts for more than `max_hold_s` towards the timeout."""
-    session.reset()
     plan_from_here(arm, session)
     started = stepped_at = arm.now()
-    deadline, held_s, max_hold_s = started + timeout_s, 0.0, arm.settings.max_hold_s
+    deadline, held_steps, max_hold_s = started + timeout_s, 0, arm.settings.max_hold_s
     while True:
         try:
             observation = arm.observe()
@@ -89,14 +88,14 @@ def run_cycle(
                 log.split()
             _recover(arm, held)
             _patiently(arm, lambda: arm.move(arm.last_action))  # the operator may have moved what no action sets
+            held_steps += session.held_steps + round((arm.now() - stepped_at) * arm.task.rate_hz)
             plan_from_here(arm, session)
-            held_s += arm.now() - stepped_at
             deadline += max(0.0, arm.now() - stepped_at - max_hold_s)
             if arm.now() >= deadline:
                 outcome = "timeout"
                 break
         stepped_at = arm.now()
-    return Cycle(arm.now() - started, outcome, session.held_steps + round(held_s * arm.task.rate_hz))
+    return Cycle(arm.now() - started, outcome, held_steps + session.held_steps)
 
 
 def _outcome(arm: Arm, session: Session, deadline: float) -> Outcome | None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from epcc.arm.arm import Arm
 from epcc.client import Expect, Options, Session
+from epcc.v1.limits import Envelope
 
 
 def session_options(arm: Arm, pace: float | None = None) -> Options:
@@ -30,7 +31,5 @@ def plan_from_here(arm: Arm, session: Session) -> None:
     Left to itself, a session starts a gripper at its `initial` or measured value, either of which would let go.
     """
     check_actions(arm, session)
-    session.resume()
-    session._line.envelope.check_start(arm.last_action)
-    session._start_afresh()
-    session._begin(arm.last_action)
+    Envelope.of(session.task, arm.limits.message()).check_start(arm.last_action)
+    session.reset(hold=arm.last_action)

@@ -27,7 +27,6 @@ def rehearse(arm: Arm, session: Session, count: int, show: Show | None = None) -
     for index in range(count):
         arm.wait(_BETWEEN_S * (index > 0))
         observation, holding = arm.observe(), arm.last_action
-        session.reset()
         plan_from_here(arm, session)
         session.act(observation)
         if show:

@@ -1,6 +1,7 @@
-"""The servo loop's tick: read the arm, check, and send the next command. It knows no clock, network or camera."""
+"""The servo loop's tick: read the arm, check, and send the next command. It knows no network or camera."""
 
 import threading
+from collections.abc import Callable
 from math import isfinite
 from typing import NamedTuple
 
@@ -85,9 +86,9 @@ class Servo:
                 self._pause = self._paused_at = None
             return not self.held
 
-    def tick(self, now: float) -> None:
+    def tick(self, clock: Callable[[], float]) -> None:
         with self._lock:
-            followed = False
+            now, followed = clock(), False  # only now, as `start` may have kept the lock for seconds
             try:
                 self._look(now)
                 if self.active and not self.held:
