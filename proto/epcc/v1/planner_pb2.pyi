@@ -920,6 +920,8 @@ class Query(_message.Message):
     STAMP_FIELD_NUMBER: _builtins.int
     WANT_VIEW_FIELD_NUMBER: _builtins.int
     FRAMES_FIELD_NUMBER: _builtins.int
+    EARLIER_MISFIT_FIELD_NUMBER: _builtins.int
+    TRY_AGAIN_FIELD_NUMBER: _builtins.int
     episode: _builtins.int
     """On one stream, (episode, step) must rise from query to query."""
     step: _builtins.int
@@ -929,6 +931,8 @@ class Query(_message.Message):
     stamp: _builtins.int
     """Echoed in the chunk and never read, so it may be a time on the robot's own clock."""
     want_view: _builtins.bool
+    try_again: _builtins.bool
+    """With earlier_misfit: a person or program has let the robot go on, so a hold gives way to the slowest pace."""
     @_builtins.property
     def observations(self) -> _containers.MessageMap[_builtins.str, Global___Array]:
         """By key, the newest n observations (n, size), oldest first, of consecutive steps. n is history_steps, or fewer if
@@ -953,6 +957,12 @@ class Query(_message.Message):
     def frames(self) -> _containers.MessageMap[_builtins.str, Global___Frames]:
         """By camera key, a frame for each of the n observations. Earlier frames live on as resume.latents."""
 
+    @_builtins.property
+    def earlier_misfit(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Where `resume` is unset: the last resume.misfit that this robot got, so that a new episode does not forget that
+        the model fits it badly. Empty starts at full speed.
+        """
+
     def __init__(
         self,
         *,
@@ -966,10 +976,12 @@ class Query(_message.Message):
         stamp: _builtins.int = ...,
         want_view: _builtins.bool = ...,
         frames: _abc.Mapping[_builtins.str, Global___Frames] | None = ...,
+        earlier_misfit: _abc.Iterable[_builtins.float] | None = ...,
+        try_again: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "executed", b"executed", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "episode", b"episode", "executed", b"executed", "frames", b"frames", "observations", b"observations", "resume", b"resume", "seed", b"seed", "stamp", b"stamp", "step", b"step", "want_view", b"want_view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "earlier_misfit", b"earlier_misfit", "episode", b"episode", "executed", b"executed", "frames", b"frames", "observations", b"observations", "resume", b"resume", "seed", b"seed", "stamp", b"stamp", "step", b"step", "try_again", b"try_again", "want_view", b"want_view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -989,10 +1001,15 @@ class Resume(_message.Message):
     PLAN_STEP_FIELD_NUMBER: _builtins.int
     CONTOUR_KEYS_FIELD_NUMBER: _builtins.int
     MISFIT_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    COMMITTED_FIELD_NUMBER: _builtins.int
+    ENDED_S_FIELD_NUMBER: _builtins.int
     model_digest: _builtins.str
     step: _builtins.int
     """The step of the query that was answered."""
     plan_step: _builtins.int
+    ended_s: _builtins.float
+    """For how long the contours have been short."""
     @_builtins.property
     def latents(self) -> Global___Array:
         """(history_steps, latent size) up to that step, and the actions that led to them."""
@@ -1009,7 +1026,15 @@ class Resume(_message.Message):
 
     @_builtins.property
     def misfit(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """Running sums of the model's prediction error, by which the planner slows down and holds."""
+        """Running sums of the model's wrong predictions, by which the planner slows down and holds."""
+
+    @_builtins.property
+    def error(self) -> Global___Array:
+        """(latent size): the last prediction's error."""
+
+    @_builtins.property
+    def committed(self) -> Global___Array:
+        """Of the query that was answered. After a long round trip, the next query's own actions do not reach back to them."""
 
     def __init__(
         self,
@@ -1022,10 +1047,13 @@ class Resume(_message.Message):
         plan_step: _builtins.int = ...,
         contour_keys: _abc.Iterable[_builtins.int] | None = ...,
         misfit: _abc.Iterable[_builtins.float] | None = ...,
+        error: Global___Array | None = ...,
+        committed: Global___Array | None = ...,
+        ended_s: _builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "latents", b"latents", "plan", b"plan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "error", b"error", "executed", b"executed", "latents", b"latents", "plan", b"plan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contour_keys", b"contour_keys", "executed", b"executed", "latents", b"latents", "misfit", b"misfit", "model_digest", b"model_digest", "plan", b"plan", "plan_step", b"plan_step", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "contour_keys", b"contour_keys", "ended_s", b"ended_s", "error", b"error", "executed", b"executed", "latents", b"latents", "misfit", b"misfit", "model_digest", b"model_digest", "plan", b"plan", "plan_step", b"plan_step", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1101,9 +1129,11 @@ class Chunk(_message.Message):
     lean: _builtins.bool
     """The search was cut short, to be on time."""
     at_end: _builtins.bool
-    """The contour has ended: the demonstrations would stop here. The actions remain usable."""
+    """The contours have been short for a while: the demonstrations would stop here. One such chunk is enough to end a
+    cycle. It does not say that the task succeeded, and the actions remain usable.
+    """
     slow_reason: _builtins.str
-    """If not empty, the plan is slower than the limits allow, because the model predicts this robot badly. This says how."""
+    """If not empty, the plan is slower than the limits allow, because the model predicts badly. This says what."""
     @_builtins.property
     def actions(self) -> Global___Array:
         """(chunk_steps, action size), finite and within the Welcome's limits."""

@@ -10,7 +10,9 @@ from epcc.data.episodes import Floats
 from epcc.models.bundle import Bundle
 from epcc.models.settings import PlannerSettings
 from epcc.planner.cost import TERMS
-from epcc.planner.problem import Plan, Problem, Profile, UntrustedError, View
+from epcc.planner.ending import Ending
+from epcc.planner.guard import Guard
+from epcc.planner.problem import Misfit, Plan, Problem, Profile, Stretch, UntrustedError, View
 from epcc.planner.runtime import Graph
 from epcc.planner.sharing import ContourStore, SharedContours
 from epcc.planner.sight import Sight
@@ -37,10 +39,13 @@ class Planner:
             latents=model.encoder.sources,
             max_motion=(space.play_motion * space.scale).numpy(),
             demonstrated_motion=(model.generator.demonstrated_motion * space.scale).numpy(),
+            demonstration_s=bundle.manifest.demonstration_s,
+            fitness=bundle.manifest.fitness,
         )
         self._absolute = space.absolute.numpy()
         self._contour_noise = model.generator.noise_size
         self._shared, self._surprise = SharedContours(stages, bundle.digest, settings), Surprise(bundle)
+        self._guard, self._ending = Guard(bundle, self.profile.demonstrated_motion), Ending(model)
         state, action = torch.zeros(1, world.state_size), torch.zeros(1, space.size)
         history = [torch.zeros(1, world.history, size) for size in (world.latent_size, space.size)]
         self.see = Sight(model.task, model.eyes)
@@ -56,6 +61,8 @@ class Planner:
         return self._encode(observed)[0]
 
     def check(self, latents: Floats) -> None:
+        if self.profile.pace_cap == 0:
+            raise UntrustedError(self.profile.verdict)
         if not (np.abs(latents) <= _MAX_LATENT).all():
             raise UntrustedError("The observation is far outside what the model was trained on. Check its units.")
 
@@ -67,8 +74,29 @@ class Planner:
     ) -> list[Plan]:
         """Each plan is what it would be alone, within rounding. `lean` searches for one small round only."""
         started = time.perf_counter()
+        misfits, surprises = self._review(problems)
+        holds = list(map(self._guard.hold_reason, misfits))
+        free = [row for row, hold in enumerate(holds) if not hold]
+        plans = iter(
+            self._plan([(problems[row], misfits[row], surprises[row]) for row in free], lean, store, started)
+            if free
+            else ()
+        )
+        return [
+            Plan(problem.executed[:0], misfit=misfit, surprise=surprise, hold_reason=hold) if hold else next(plans)
+            for problem, misfit, surprise, hold in zip(problems, misfits, surprises, holds, strict=True)
+        ]
+
+    def _plan(
+        self,
+        reviewed: Sequence[tuple[Problem, Misfit, float | None]],
+        lean: bool,
+        store: ContourStore | None,
+        started: float,
+    ) -> list[Plan]:
+        problems = [problem for problem, _, _ in reviewed]
         randoms = [np.random.default_rng(problem.seed) for problem in problems]
-        state = self._after_commitments(problems)
+        state = self._roll(problems, [problem.committed for problem in problems])[-1]
         advanced = time.perf_counter()
         noise = np.array([random.standard_normal(self._contour_noise, np.float32) for random in randoms])
         keys: Sequence[int | None] = [None] * len(problems)
@@ -78,12 +106,14 @@ class Planner:
             )
         else:
             [polylines] = self._contour(state, noise)
+        short = self._ending.short(state[:, : polylines.shape[2]], polylines)
         drawn = time.perf_counter()
         warm_starts = np.array([self._warm_start(problem) for problem in problems])
-        limits = np.array([problem.limits for problem in problems])
+        limits = np.array([self._guard.limit(misfit, problem.limits) for problem, misfit, _ in reviewed])
         plans, terms = self.solve(state, polylines, warm_starts, limits, randoms, lean)
         stamps = {"advance": advanced - started, "contour": drawn - advanced, "solve": time.perf_counter() - drawn}
         timings = {stage: seconds / len(problems) for stage, seconds in stamps.items()}
+        endings = [self._ending.add(one.ended_s, short[row], one.steps_since_plan) for row, one in enumerate(problems)]
         return [
             Plan(
                 plans[row, 0],
@@ -91,17 +121,14 @@ class Planner:
                 timings,
                 self._view(state[row], polylines[row], plans[row]) if problem.want_view else None,
                 keys[row],
+                misfit,
+                surprise,
+                self._guard.slow_reason(misfit),
+                ended_s=ended_s,
+                at_end=at_end,
             )
-            for row, problem in enumerate(problems)
+            for row, ((problem, misfit, surprise), (ended_s, at_end)) in enumerate(zip(reviewed, endings, strict=True))
         ]
-
-    def surprises(self, problems: Sequence[Problem]) -> list[float]:
-        """For each problem with a `last_step`: the error in predicting it, as a multiple of the held-out error."""
-        if not (steps := [problem.last_step for problem in problems if problem.last_step]):
-            return []
-        latents, executed, action, outcome = map(np.array, zip(*steps, strict=True))
-        [predicted] = self._advance(*self._begin(latents, executed), action)
-        return self._surprise(latents[:, -1], predicted[:, : outcome.shape[1]], outcome)
 
     def solve(
         self,
@@ -118,12 +145,36 @@ class Planner:
         plans, terms = search.graph(state, polylines, warm_starts, noise, limits)
         return plans, [dict(zip(TERMS, row, strict=True)) for row in terms.tolist()]
 
-    def _after_commitments(self, problems: Sequence[Problem]) -> Floats:
-        [state] = self._begin(np.array([one.latents for one in problems]), np.array([one.executed for one in problems]))
-        for step in range(max(len(problem.committed) for problem in problems)):
-            rows = [row for row, problem in enumerate(problems) if step < len(problem.committed)]
-            [state[rows]] = self._advance(state[rows], np.array([problems[row].committed[step] for row in rows]))
-        return state
+    def _review(self, problems: Sequence[Problem]) -> tuple[list[Misfit], list[float | None]]:
+        """Predicts what each robot has done since its last plan, for the guard and for the operators' metric."""
+        misfits = [problem.misfit for problem in problems]
+        surprises: list[float | None] = [None] * len(problems)
+        known = {row: problem.stretch for row, problem in enumerate(problems) if problem.stretch}
+        if not (stretches := list(known.values())):
+            return misfits, surprises
+        states = self._roll(stretches, [one.actions for one in stretches])
+        before, first, last = np.array(
+            [(one.latents[-1], one.outcomes[0], one.outcomes[-1]) for one in stretches]
+        ).swapaxes(0, 1)
+        size, steps = before.shape[1], [len(one.actions) for one in stretches]
+        weighed = self._guard.weigh([misfits[row] for row in known], steps, before, states[-1][:, :size], last)
+        ratios = self._surprise(before, states[1][:, :size], first)
+        for (row, stretch), misfit, ratio in zip(known.items(), weighed, ratios, strict=True):
+            misfits[row], surprises[row] = misfit, ratio if len(stretch.outcomes) == len(stretch.actions) else None
+        return misfits, surprises
+
+    def _roll(self, starts: Sequence[Problem | Stretch], actions: Sequence[Floats]) -> list[Floats]:
+        """The states (B, S) at first and after each step. A row whose actions have run out stays as it is."""
+        states = self._begin(np.array([one.latents for one in starts]), np.array([one.executed for one in starts]))
+        for step in range(max(map(len, actions))):
+            rows = [row for row, each in enumerate(actions) if step < len(each)]
+            taken = np.array([actions[row][step] for row in rows])
+            if len(rows) == len(actions):
+                states += self._advance(states[-1], taken)
+            else:
+                states.append(states[-1].copy())
+                [states[-1][rows]] = self._advance(states[-1][rows], taken)
+        return states
 
     def _warm_start(self, problem: Problem) -> Floats:
         """(H, A): what is left of the last plan, then holding still."""

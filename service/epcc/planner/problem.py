@@ -1,12 +1,16 @@
 """What is asked of a controller, and what it answers. Actions and observations are in the task's units."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from epcc.data.episodes import Floats
 from epcc.data.frames import Pixels
+from epcc.models.fitness import Fitness
 from epcc.models.task import ObservedValue, TaskSpec
+
+_MAX_COMMITTED_S = 2.0  # a prediction this far ahead is of little use, and each step costs the server time
 
 
 class ActionLimits(NamedTuple):
@@ -15,13 +19,20 @@ class ActionLimits(NamedTuple):
     max_motion: Floats
 
 
-class Step(NamedTuple):
-    """One step that the robot has taken."""
+class Stretch(NamedTuple):
+    """The steps that the robot has taken since its last plan."""
 
-    latents: Floats  # (K, D) before it
-    executed: Floats  # (K, A) the actions that led to them
-    action: Floats  # (A,)
-    outcome: Floats  # (D,)
+    latents: Floats  # (K, D) before them
+    executed: Floats  # (K, A) the actions that led to those
+    actions: Floats  # (n, A)
+    outcomes: Floats  # (1..n, D) after the last of them
+
+
+class Misfit(NamedTuple):
+    """How badly the model has lately predicted one robot."""
+
+    seconds: tuple[float, ...] = (0.0, 0.0)  # running sums, for the robot's values and the objects'
+    error: Floats | None = None  # (D,) of the last prediction
 
 
 @dataclass(frozen=True)
@@ -34,7 +45,10 @@ class Problem:
     seed: tuple[int, ...]
     want_view: bool = False
     recent_contours: Sequence[int] = ()  # the keys of the last few plans'
-    last_step: Step | None = None
+    stretch: Stretch | None = None
+    steps_since_plan: int = 0
+    misfit: Misfit = field(default_factory=Misfit)  # this and the next come from the last plan
+    ended_s: float = 0.0
 
 
 class View(NamedTuple):
@@ -45,11 +59,17 @@ class View(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    actions: Floats  # (H, A)
+    actions: Floats  # (H, A); (0, A) with a hold_reason
     cost_terms: dict[str, float] = field(default_factory=dict)
     timings_s: dict[str, float] = field(default_factory=dict)
     view: View | None = None
     contour_key: int | None = None  # where contours are shared
+    misfit: Misfit | None = None
+    surprise: float | None = None  # the first step's error as a multiple of the held-out one, if objects moved
+    slow_reason: str = ""
+    hold_reason: str = ""
+    ended_s: float = 0.0  # for how long contours have been short
+    at_end: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +84,25 @@ class Profile:
     latents: Sequence[ObservedValue]  # D of them: what each latent dimension comes from
     max_motion: Floats  # (A,) the largest motion that its training covered
     demonstrated_motion: Floats  # (A,) the demonstrations' largest
+    demonstration_s: float | None = None
+    fitness: Fitness | None = None
+
+    @property
+    def max_committed(self) -> int:
+        return math.ceil(_MAX_COMMITTED_S * self.task.rate_hz)
+
+    @property
+    def pace_cap(self) -> float | None:
+        """A multiple of the demonstrations' pace."""
+        if not self.fitness:
+            return None
+        return 0.0 if self.fitness.verdict == "unfit" else self.fitness.max_pace
+
+    @property
+    def verdict(self) -> str:
+        if not self.fitness:
+            return ""
+        return " ".join([f"Training judged this model {self.fitness.verdict}.", *self.fitness.reasons])
 
 
 class UntrustedError(Exception):

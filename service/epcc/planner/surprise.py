@@ -11,24 +11,31 @@ _FLOOR = 0.02  # steps of the demonstrations: an error below this is none, howev
 _MOVING = 0.3  # steps of the demonstrations
 
 
+def held_out_errors(bundle: Bundle) -> Floats:
+    """(steps, D): the median error of each latent dimension after 1, 2, ... steps."""
+    encoder, held_out = bundle.model.encoder, bundle.manifest.held_out_error
+    spreads = iter(encoder.spread.tolist())
+    columns = [
+        np.array(held_out.get(source.name) or [0.0], np.float32)
+        / ((180 / math.pi if source.unit == "deg" else 1) if source.angle else next(spreads))
+        for source in encoder.sources
+    ]
+    steps = max(map(len, columns))
+    return np.array([np.pad(column, (0, steps - len(column)), "edge") for column in columns], np.float32).T
+
+
 class Surprise:
     def __init__(self, bundle: Bundle) -> None:
-        encoder, held_out = bundle.model.encoder, bundle.manifest.held_out_error
-        spreads = iter(encoder.spread.tolist())
-        errors = [
-            held_out.get(source.name, (0.0,))[0]
-            / ((180 / math.pi if source.unit == "deg" else 1) if source.angle else next(spreads))
-            for source in encoder.sources
-        ]
+        encoder = bundle.model.encoder
         objects = encoder.mask("object")
-        self._scale = ((objects if objects.any() else encoder.mask("robot")) / bundle.model.generator.step).numpy()
-        self._level = max(_FLOOR, float(np.linalg.norm(errors * self._scale)))
+        scale = (objects if objects.any() else encoder.mask("robot")) / bundle.model.generator.step
+        self._metric = scale.double().square().numpy()
+        self._level = max(_FLOOR, math.sqrt(held_out_errors(bundle)[0] ** 2 @ self._metric))
 
-    def __call__(self, before: Floats, predicted: Floats, outcome: Floats) -> list[float]:
-        """Latents (B, D) → the ratio at each step in which an object moved, or was expected to."""
-        moved, expected, error = (
-            np.linalg.norm(gap * self._scale, axis=1)
-            for gap in (outcome - before, predicted - before, predicted - outcome)
-        )
-        ratios: list[float] = (error[np.maximum(moved, expected) > _MOVING] / self._level).tolist()
-        return ratios
+    def __call__(self, before: Floats, predicted: Floats, outcome: Floats) -> list[float | None]:
+        """Latents (B, D) of one step → the ratio, where an object moved or was expected to."""
+        gaps = np.array([outcome - before, predicted - before, predicted - outcome], np.float64)
+        return [
+            error / self._level if max(moved, expected) > _MOVING else None
+            for moved, expected, error in np.sqrt(gaps * gaps @ self._metric).T.tolist()
+        ]

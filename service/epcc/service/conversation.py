@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from grpc import StatusCode
 
-from epcc.planner.problem import ActionLimits, Controller, Plan, Problem, Step, UntrustedError
+from epcc.planner.problem import ActionLimits, Controller, Plan, Problem, UntrustedError
 from epcc.service.handshake import agree_limits, check_expectation, describe_task
+from epcc.service.resume import read_ended_s, read_misfit, recall
 from epcc.v1 import planner_pb2 as pb
 from epcc.v1.arrays import Floats, check_keys, pack, unpack
 from epcc.v1.errors import PlannerError, invalid, mismatch, quote
@@ -55,9 +56,14 @@ class Conversation:
         self._latest = (-1, -1)
 
     def welcome(self, takes_reports: bool = False) -> pb.PlanResponse:
-        return pb.PlanResponse(
-            welcome=pb.Welcome(task=self._task, limits=self._envelope.message(), takes_reports=takes_reports)
+        welcome = pb.Welcome(
+            task=self._task,
+            limits=self._envelope.message(),
+            takes_reports=takes_reports,
+            pace_cap=self._profile.pace_cap,
+            fitness=self._profile.verdict,
         )
+        return pb.PlanResponse(welcome=welcome)
 
     def admit(self, request: pb.PlanRequest) -> pb.Query:
         """Call in order of arrival, also for queries that will be passed over."""
@@ -86,7 +92,8 @@ class Conversation:
         envelope.check_start(turn.last_action)
         try:
             fresh = self._encode(query, vectors, chunk)
-            latents, executed, warm_start, last_step = self._recall(query, fresh, executed, first_step)
+            latents, executed, warm_start, stretch = recall(query, self._profile, fresh, executed, first_step)
+            misfit, resumed = read_misfit(query, self._profile), query.HasField("resume")
             recent = query.resume.contour_keys[-_RECENT_CONTOURS:]
             chunk.resume.CopyFrom(
                 pb.Resume(
@@ -96,6 +103,8 @@ class Conversation:
                     executed=pack(executed),
                     plan_step=first_step,
                     contour_keys=recent,
+                    misfit=misfit.seconds,
+                    committed=pack(committed) if len(committed) else None,
                 )
             )
             self._controller.check(latents)
@@ -104,12 +113,29 @@ class Conversation:
             return turn
         limits, seed = ActionLimits(envelope.low, envelope.high, envelope.max_motion), (query.seed, query.step)
         turn.problem = Problem(
-            latents, executed, committed, warm_start, limits, seed, query.want_view, recent, last_step
+            latents,
+            executed,
+            committed,
+            warm_start,
+            limits,
+            seed,
+            query.want_view,
+            recent,
+            stretch,
+            steps_since_plan=query.step - query.resume.step if resumed else 0,
+            misfit=misfit,
+            ended_s=read_ended_s(query.resume),
         )
         return turn
 
     def finish(self, turn: Turn, plan: Plan | None) -> pb.PlanResponse:
         chunk, actions = turn.chunk, [turn.last_action]
+        if plan and plan.misfit:
+            chunk.resume.misfit[:] = plan.misfit.seconds
+            if plan.misfit.error is not None:
+                chunk.resume.error.CopyFrom(pack(plan.misfit.error))
+        if plan and plan.hold_reason:
+            plan, chunk.hold_reason = None, plan.hold_reason
         if plan and not (np.isfinite(plan.actions).all() and math.isfinite(sum(plan.cost_terms.values()))):
             plan, chunk.hold_reason = None, "The model's prediction is not finite."
         for step in range(self._profile.horizon):
@@ -177,43 +203,6 @@ class Conversation:
             committed = unpack(query.committed, "committed", (range(self._task.max_committed_steps + 1), action_size))
         return np.concatenate(columns, axis=1), executed, committed
 
-    def _recall(
-        self, query: pb.Query, latents: Floats, executed: Floats, first_step: int
-    ) -> tuple[Floats, Floats, Floats, Step | None]:
-        """A full history of latents and actions, the warm start, and the step after the resume state's."""
-        profile, resume, fresh = self._profile, query.resume, len(latents)
-        history, action_size = profile.history, executed.shape[1]
-        if fresh > query.step + 1:
-            raise mismatch(f"Steps out of order: {fresh} observations end at step {query.step}, so one is before 0.")
-        # Before step 0 the scene is taken to be at rest, as in training.
-        past = (latents[:1].repeat(history, 0), executed[:1].repeat(history, 0)) if fresh > query.step else None
-        warm_start, last_step = executed[:0], None
-        if query.HasField("resume"):
-            if resume.model_digest != profile.digest:
-                raise mismatch(f"The resume state is of model {quote(resume.model_digest)}; expected {profile.digest}.")
-            if resume.step >= query.step:
-                raise mismatch(
-                    f"Steps out of order: step is {query.step}; expected one after resume.step {resume.step}."
-                )
-            remembered = (
-                unpack(resume.latents, "resume.latents", (history, len(profile.latents))),
-                unpack(resume.executed, "resume.executed", (history, action_size)),
-            )
-            if resume.step == query.step - fresh:
-                past, last_step = remembered, Step(*remembered, executed[0], latents[0])
-            plan = unpack(resume.plan, "resume.plan", (profile.horizon, action_size))
-            if resume.plan_step <= first_step:
-                warm_start = plan[first_step - resume.plan_step :]
-        if fresh == history:
-            return latents, executed, warm_start, last_step
-        if past is None:
-            raise mismatch(
-                f"Steps are missing: got {fresh} observation(s) up to step {query.step}; expected {history}, "
-                "or all since step 0 or resume.step."
-            )
-        latents, executed = np.concatenate([past[0][fresh:], latents]), np.concatenate([past[1][fresh:], executed])
-        return latents, executed, warm_start, last_step
-
 
 @contextmanager
 def _timed(chunk: pb.Chunk, stage: str) -> Iterator[None]:
@@ -226,6 +215,7 @@ def _report(plan: Plan, chunk: pb.Chunk) -> None:
     """Copy a plan's details into the chunk."""
     if plan.contour_key is not None:
         chunk.resume.contour_keys.append(plan.contour_key)
+    chunk.slow_reason, chunk.at_end, chunk.resume.ended_s = plan.slow_reason, plan.at_end, plan.ended_s
     chunk.cost_terms.update(plan.cost_terms)
     chunk.timings_s.update(plan.timings_s)
     if plan.view:

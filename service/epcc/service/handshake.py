@@ -10,8 +10,6 @@ from epcc.v1.arrays import named_vectors
 from epcc.v1.errors import invalid, mismatch, quote
 from epcc.v1.limits import Envelope
 
-_MAX_COMMITTED_S = 2.0  # a prediction this far ahead is of little use, and each step costs the server time
-
 
 def describe_task(name: str, profile: Profile) -> pb.Task:
     task = profile.task
@@ -30,7 +28,8 @@ def describe_task(name: str, profile: Profile) -> pb.Task:
         history_steps=profile.history,
         chunk_steps=profile.horizon,
         replan_steps=profile.replan_steps,
-        max_committed_steps=math.ceil(_MAX_COMMITTED_S * task.rate_hz),
+        max_committed_steps=profile.max_committed,
+        demonstration_s=profile.demonstration_s,
     )
 
 
@@ -55,8 +54,9 @@ def check_expectation(expected: pb.Expectation, task: pb.Task) -> None:
 
 def agree_limits(stated: pb.Limits, task: pb.Task, profile: Profile) -> Envelope:
     limits = [stated, pb.Limits(max_motion=profile.max_motion.tolist())]
-    if stated.HasField("pace"):
-        if not 0 < stated.pace < math.inf:
-            raise invalid(f"limits.pace is {stated.pace}; expected a positive multiple of the demonstrations' pace.")
-        limits.append(pb.Limits(max_motion=[stated.pace * float(size) for size in profile.demonstrated_motion]))
+    if stated.HasField("pace") and not 0 < stated.pace < math.inf:
+        raise invalid(f"limits.pace is {stated.pace}; expected a positive multiple of the demonstrations' pace.")
+    for pace in (stated.pace or None, profile.pace_cap):
+        if pace is not None:
+            limits.append(pb.Limits(max_motion=[pace * float(size) for size in profile.demonstrated_motion]))
     return Envelope.of(task, *limits)

@@ -92,9 +92,11 @@ class Scheduler:
         first, turns = batch[0], list(map(_pose, batch))
         problems = [turn.problem for turn in turns if isinstance(turn, Turn) and turn.problem]
         store = self._contours if first.adaptive else None
-        plans = iter(first.planner.plan_together(problems, lean, store) if problems else ())
-        for ratio in first.planner.surprises(problems):
-            metrics.series(metrics.PREDICTION_ERROR, first.task).observe(ratio)
+        planned = first.planner.plan_together(problems, lean, store) if problems else []
+        for plan in planned:
+            if plan.surprise is not None:
+                metrics.series(metrics.PREDICTION_ERROR, first.task).observe(plan.surprise)
+        plans = iter(planned)
         outcomes: list[Outcome] = []
         for job, turn in zip(batch, turns, strict=True):
             if isinstance(turn, Exception):
@@ -129,6 +131,7 @@ def _measure(job: Job, chunk: pb.Chunk, started: float) -> None:
     for stage, seconds in (*chunk.timings_s.items(), ("total", took_s)):
         metrics.series(metrics.PLAN_SECONDS, task, stage).observe(seconds)
     metrics.series(metrics.PLANS, task, "none" if chunk.hold_reason else "lean" if chunk.lean else "full").inc()
+    metrics.series(metrics.SLOWED_PLANS, task).inc(bool(chunk.slow_reason))
     metrics.series(metrics.DEADLINE_MISSES, task).inc(0 < chunk.first_step - chunk.step < took_s * profile.task.rate_hz)
     if "contouring" in chunk.cost_terms:
         metrics.series(metrics.CONTOURING_ERROR, task).observe(

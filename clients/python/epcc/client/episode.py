@@ -1,6 +1,6 @@
 """One episode as the robot has lived it, and the queries that tell the planner about it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,13 @@ from epcc.v1.limits import Envelope
 class Observation(NamedTuple):
     vectors: Mapping[str, Floats]
     images: Mapping[str, pb.Image]
+
+
+class Past(NamedTuple):
+    """What an episode inherits from those before it."""
+
+    misfit: Sequence[float] = ()  # the planner's running sums of its wrong predictions
+    try_again: bool = False  # a hold for misfit has been lifted
 
 
 def first_hold(task: pb.Task, envelope: Envelope, observation: Observation) -> Floats:
@@ -31,8 +38,8 @@ def first_hold(task: pb.Task, envelope: Envelope, observation: Observation) -> F
 
 
 class Episode:
-    def __init__(self, task: pb.Task, number: int, seed: int, buffer: ActionBuffer) -> None:
-        self.number, self.buffer = number, buffer
+    def __init__(self, task: pb.Task, number: int, seed: int, buffer: ActionBuffer, past: Past) -> None:
+        self.number, self.buffer, self._inherited = number, buffer, past
         self.task, self._seed = task, seed
         self._history: dict[int, tuple[Observation, Floats]] = {}  # by step, with the action that led there
         self._resume: pb.Resume | None = None
@@ -40,6 +47,11 @@ class Episode:
     @property
     def plan_is_due(self) -> bool:
         return self._resume is None or self.buffer.step >= self._resume.step + self.task.replan_steps
+
+    @property
+    def past(self) -> Past:
+        """For the next episode."""
+        return Past(tuple(self._resume.misfit)) if self._resume else self._inherited
 
     def observe(self, observation: Observation) -> None:
         self._history[self.buffer.step] = observation, self.buffer.last
@@ -49,6 +61,7 @@ class Episode:
         step = self.buffer.step
         fresh = [entry for seen, entry in self._history.items() if not self._resume or seen > self._resume.step]
         committed = self.buffer.commit(min(committed_steps, self.task.max_committed_steps))
+        past = Past() if self._resume else self._inherited
         return pb.Query(
             episode=self.number,
             step=step,
@@ -58,6 +71,8 @@ class Episode:
             committed=pack(committed) if committed else None,
             resume=self._resume,
             seed=self._seed,
+            earlier_misfit=past.misfit,
+            try_again=past.try_again,
         )
 
     def accept(self, chunk: pb.Chunk) -> None:

@@ -1,5 +1,7 @@
 """Keeping a session in touch with some planner: handshakes, moving between replicas, and reports."""
 
+import logging
+
 from grpc import StatusCode
 
 from epcc.client.link import Link
@@ -8,6 +10,7 @@ from epcc.v1.arrays import named_vectors
 from epcc.v1.errors import PlannerError
 from epcc.v1.limits import Envelope
 
+_log = logging.getLogger("epcc.client")
 TRANSIENT = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
 _HANDSHAKE_S = 5.0
 _REPORT_S = 1.0
@@ -20,6 +23,7 @@ class Line:
 
     def __init__(self, link: Link, hello: pb.Hello, deadline_s: float) -> None:
         self.news = pb.Report()  # since the last was sent
+        self.welcome = pb.Welcome()  # the newest
         self._link, self._hello, self._wanted_digest = link, hello, hello.expectation.model_digest
         self._connected = self._takes_reports = self._should_move = False
         self._failures, self._retry_at, self._reported_at = 0, 0.0, link.now()
@@ -96,6 +100,18 @@ class Line:
         self._welcomed = self._takes_reports = self._should_move = False
 
     def _accept(self, welcome: pb.Welcome) -> None:
+        if (welcome.fitness, welcome.pace_cap) != (self.welcome.fitness, self.welcome.pace_cap):
+            _log_fitness(welcome)
+        self.welcome = welcome
         self.task, self.envelope = welcome.task, Envelope.of(welcome.task, self._hello.limits, welcome.limits)
         self._hello.expectation.model_digest = self.task.model_digest  # a replica must serve the same model
         self._welcomed, self._takes_reports, self._failures = True, welcome.takes_reports, 0
+
+
+def _log_fitness(welcome: pb.Welcome) -> None:
+    if not welcome.HasField("pace_cap"):
+        _log.info("%s", welcome.fitness or "The model has no verdict from its training.")
+    elif welcome.pace_cap:
+        _log.warning("The pace is capped at %.3g times the demonstrations'. %s", welcome.pace_cap, welcome.fitness)
+    else:
+        _log.warning("The model will not move the robot. %s", welcome.fitness)

@@ -13,7 +13,7 @@ from grpc import StatusCode
 from numpy.typing import ArrayLike
 
 from epcc.client.buffer import ActionBuffer
-from epcc.client.episode import Episode, Observation, first_hold
+from epcc.client.episode import Episode, Observation, Past, first_hold
 from epcc.client.line import TRANSIENT, Line
 from epcc.client.link import Link
 from epcc.client.options import Expect, Limits
@@ -71,7 +71,7 @@ class Session:
         self._closed = False
         self._delays: deque[int] = deque(maxlen=_DELAYS_REMEMBERED)  # in steps
         self._episode: Episode | None = None
-        self._episodes = 0
+        self._episodes, self._past = 0, Past()
         self._pending: pb.Query | None = None
         self._failure = _NO_REPLY
         self._line = Line(link, hello, self._deadline_s)
@@ -86,6 +86,16 @@ class Session:
         """The handshake's description. Between episodes, its model may change."""
         return self._line.task
 
+    @property
+    def pace_cap(self) -> float | None:
+        """The most `Limits.pace` that training found the model fit for. Plans obey it unasked."""
+        return self._line.welcome.pace_cap if self._line.welcome.HasField("pace_cap") else None
+
+    @property
+    def fitness(self) -> str:
+        """Training's verdict on the model and its reasons, if it has one."""
+        return self._line.welcome.fitness
+
     def __enter__(self) -> Self:
         return self
 
@@ -99,7 +109,15 @@ class Session:
         self._link.close()
 
     def reset(self, seed: int | None = None) -> None:
-        """Start a new episode. With `realtime=False`, the same seed and observations give the same actions."""
+        """Start a new episode. With `realtime=False`, the same seed and observations give the same actions.
+
+        A robot that was slowed or held because the model predicts it badly starts slowly, unless a seed is given.
+        """
+        if seed is not None:
+            self._past = Past()
+        elif self._episode:
+            self._past = Past(self._episode.past.misfit, try_again=True)
+        self._slow_reasons: set[str] = set()
         self._seed = secrets.randbits(64) if seed is None else int(seed) % 2**64
         self._episode = self._pending = self.chunk = self.halted = None
         self.held_steps = self._hold_run = 0
@@ -117,7 +135,7 @@ class Session:
         """Let a halted robot move again, from where it stands."""
         if self.halted and not self._closed:
             self.halted, self._hold_run, self._line.news.halted = None, 0, ""
-            self._start_afresh()
+            self._start_afresh(try_again=True)
             self._line.between_episodes()
 
     def act(self, observation: Mapping[str, ArrayLike]) -> Floats:
@@ -154,13 +172,16 @@ class Session:
 
     def _begin(self, last_action: Floats) -> Episode:
         self._episodes += 1
-        self._episode = Episode(self.task, self._episodes, self._seed, ActionBuffer(self._line.envelope, last_action))
+        buffer = ActionBuffer(self._line.envelope, last_action)
+        self._episode = Episode(self.task, self._episodes, self._seed, buffer, self._past)
         self._pending = None
         return self._episode
 
-    def _start_afresh(self) -> None:
+    def _start_afresh(self, try_again: bool = False) -> None:
         """Forget plans and history, but not the last action: a gripper must stay shut."""
         if self._episode:
+            past = self._episode.past
+            self._past = Past(past.misfit, try_again or past.try_again)
             self._begin(self._line.envelope.hold(self._episode.buffer.last))
 
     def _keep_up(self, episode: Episode) -> None:
@@ -203,13 +224,19 @@ class Session:
             if (chunk.episode, chunk.step) == awaited:
                 episode.task, episode.buffer.envelope = self.task, self._line.envelope  # a move may change the model
                 episode.accept(chunk)
-                if chunk.hold_reason and not (self.chunk and self.chunk.hold_reason):
-                    _log.warning("The planner holds the robot still: %s", chunk.hold_reason)
+                self._log_reasons(chunk)
                 self.chunk, self._pending, self._failure = chunk, None, chunk.hold_reason or _NO_REPLY
                 self.round_trip_s = self._link.now() - chunk.stamp / 1e9
                 self._line.news.round_trips_s.append(self.round_trip_s)
                 return True
         return False
+
+    def _log_reasons(self, chunk: pb.Chunk) -> None:
+        if chunk.hold_reason and chunk.hold_reason != (self.chunk and self.chunk.hold_reason):
+            _log.warning("The planner holds the robot still: %s", chunk.hold_reason)
+        if chunk.slow_reason and chunk.slow_reason not in self._slow_reasons:  # once an episode: it may come and go
+            self._slow_reasons.add(chunk.slow_reason)
+            _log.warning("The planner slows the robot down: %s", chunk.slow_reason)
 
     def _count_hold(self, episode: Episode) -> None:
         holding = not episode.buffer.has_plan or bool(self.chunk and self.chunk.hold_reason)
