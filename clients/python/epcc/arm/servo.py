@@ -1,6 +1,7 @@
-"""The servo loop's tick: read the arm, check, and send the next command. It knows no clock, network or camera."""
+"""The servo loop's tick: read the arm, check, and send the next command. It knows no network or camera."""
 
 import threading
+from collections.abc import Callable
 from math import isfinite
 from typing import NamedTuple
 
@@ -85,9 +86,9 @@ class Servo:
                 self._pause = self._paused_at = None
             return not self.held
 
-    def tick(self, now: float) -> None:
+    def tick(self, clock: Callable[[], float]) -> None:
         with self._lock:
-            followed = False
+            now, followed = clock(), False  # only now, as `start` may have kept the lock for seconds
             try:
                 self._look(now)
                 if self.active and not self.held:
@@ -107,7 +108,10 @@ class Servo:
         self.ramp = Ramp(targets, targets)
 
     def _look(self, now: float) -> None:
-        self.reading = reading = self._robot.read()
+        reading = self._robot.read()
+        if stale := self._stale(reading):
+            self.hold(Held(stale))
+        self.reading = reading
         if self._pause:
             self._paused_at = now if self._paused_at is None else self._paused_at
             if now - self._paused_at > self._settings.max_hold_s:
@@ -120,9 +124,7 @@ class Servo:
             reason = reading.stopped or f"this computer sent nothing for {silent_s:.2f} s, longer than watchdog_s"
             self.hold(Held(reason, needs_operator=True))
             self._let_go()
-        elif stale := self._stale(reading):
-            self.hold(Held(stale))
-        elif problem := self._watch.problem(reading, self.limiter.place, now):
+        elif not stale and (problem := self._watch.problem(reading, self.limiter.place, now)):
             self.hold(Held(problem, needs_operator=True))
 
     def _stale(self, reading: Reading) -> str:
