@@ -25,11 +25,11 @@ def check_actions(arm: Arm, session: Session) -> None:
             raise ValueError(f"The model and the task file disagree on whether {written.name} is relative.")
 
 
-def plan_from_here(arm: Arm, session: Session) -> None:
+def plan_from_here(arm: Arm, session: Session, seed: int | None = None) -> None:
     """Discard all plans, and tell the planner which action is in force.
 
     Left to itself, a session starts a gripper at its `initial` or measured value, either of which would let go.
     """
     check_actions(arm, session)
     Envelope.of(session.task, arm.limits.message()).check_start(arm.last_action)
-    session.reset(hold=arm.last_action)
+    session.reset(seed, hold=arm.last_action)

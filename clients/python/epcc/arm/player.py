@@ -1,11 +1,13 @@
 """Episodes of play on an arm: blind, or with a planner that keeps leading the arm back to the objects."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from epcc.arm.arm import Arm
 from epcc.arm.holds import Held
+from epcc.arm.planning import plan_from_here
 from epcc.arm.play import BlindPlay, Paths
 from epcc.arm.robot import Vector
 from epcc.arm.stillness import Stillness
@@ -29,7 +31,7 @@ class Player:
         arm: Arm,
         demonstrations: Episodes,
         pace: float,
-        seed: int,
+        seed: Sequence[int],
         planner: Session | None = None,
         say: Callable[[str], None] = print,
     ) -> None:
@@ -52,17 +54,17 @@ class Player:
         first = min(_FIRST_PACE, self._full_pace)
         return first + (self._full_pace - first) * min(1.0, self._ramped_s / _RAMP_S)
 
-    def episodes(self) -> Iterator[Episodes]:
-        """Endless. The arm is at rest, or coming to rest, whenever one is yielded."""
+    def episodes(self, until: float) -> Iterator[Episodes]:
+        """Up to that time on the arm's clock. The arm is at rest, or coming to rest, whenever one is yielded."""
         arm = self._arm
         arm.home()
         self._reset("play is about to begin")
-        while True:
+        while arm.now() < until:
             observations: list[Observation] = []
             actions: list[Floats] = []
             held = None
             try:
-                self._play(observations, actions)
+                self._play(observations, actions, min(_EPISODE_S, until - arm.now()))
             except Held as cause:
                 held = cause
             if len(actions) >= _SHORTEST:
@@ -70,27 +72,27 @@ class Player:
             try:
                 if held:
                     raise held
-                if self._stillness.lasted(observations) and not self._touch.has_object:
+                if arm.now() < until and self._stillness.lasted(observations) and not self._touch.has_object:
                     arm.home()
                     self._reset("play no longer moves anything")
                 arm.wait(_REST_S)
             except Held as cause:
                 self._recover(cause)
 
-    def _play(self, observations: list[Observation], actions: list[Floats]) -> None:
+    def _play(self, observations: list[Observation], actions: list[Floats], seconds: float) -> None:
         arm, rate_hz = self._arm, self._arm.task.rate_hz
         absolute, max_motion = self._places.absolute, np.array(arm.limits.max_motion)
         last, turn_ends = arm.last_action.astype(float), 0
         place: Vector = last
         planner = None
-        for step in range(round(_EPISODE_S * rate_hz)):
+        for step in range(math.ceil(seconds * rate_hz)):
             observations.append(observation := arm.observe())
             if step == turn_ends:
                 planner = None if planner else self._planner
                 place = self._places.of(observation, last)
                 self._blind.begin(place)
                 if planner:
-                    planner.reset(int(self._random.integers(2**63)), hold=arm.last_action)
+                    plan_from_here(arm, planner, int(self._random.integers(2**63)))
                 if self._planner:
                     turn_ends += max(1, round(rate_hz * self._random.uniform(*(_PLANNED_S if planner else _BLIND_S))))
             self._touch.feel(observation, last)

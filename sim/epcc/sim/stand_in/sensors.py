@@ -14,7 +14,8 @@ from epcc.sim.stand_in.cell import Cell
 _TRACKER_HZ = 100
 _TRACKER_NOISE = {"m": 0.0002, "rad": math.radians(0.1)}  # as from motion capture
 _CAMERA_HZ = 30
-CAMERA_LAG_S = 0.06  # from exposure to delivery
+_LAG_S = 0.06  # from exposure to delivery
+TYPICAL_AGE_S = _LAG_S + 0.5 / _CAMERA_HZ  # of the newest frame
 CAMERA_SIZE = 128  # px
 
 
@@ -48,7 +49,7 @@ class Camera(Sensor):
         self._options.geomgroup[:], self._options.sitegroup[:] = 1, 0
 
     def read(self) -> Pixels:
-        return self.draw(self._cell.positions(CAMERA_LAG_S + _age_of_next(self._cell, _CAMERA_HZ)))
+        return self.draw(self._cell.positions(_LAG_S + _age_of_next(self._cell, _CAMERA_HZ)))
 
     def draw(self, positions: Vector) -> Pixels:
         if not self._renderer:  # it works only on the thread that made it

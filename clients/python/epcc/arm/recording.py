@@ -1,0 +1,59 @@
+"""A session of play: keeping its episodes, and saying how far they cover the demonstrations."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from epcc.arm.arm import Arm
+from epcc.arm.player import Player
+from epcc.data.episodes import Episodes
+from epcc.data.recorder import Recorder
+from epcc.models.coverage import ENOUGH, Coverage, compare
+
+_REVIEW_S = 120.0
+_FAST_ENOUGH = 2.0
+_MOVING_S = 1500.0  # of play in which an object moves; less gave poor models on the stand-ins
+
+
+@dataclass(frozen=True)
+class Progress:
+    minutes: float  # of this session, resets included
+    episodes: int  # of the whole recording, like the rest
+    steps: int
+    moving_minutes: float | None  # in which an object moves; None if only a camera shows the objects
+    coverage: Coverage
+
+    @property
+    def enough(self) -> bool:
+        moving = self.moving_minutes is None or 60 * self.moving_minutes >= _MOVING_S
+        return moving and self.coverage.covered >= ENOUGH and self.coverage.pace >= _FAST_ENOUGH
+
+    def summary(self) -> str:
+        words = f"{self.minutes:.0f} min: at {self.coverage.pace:.1f}× their pace, play covers "
+        words += f"{self.coverage.covered:.0%} of the demonstrations"
+        if self.moving_minutes is None:
+            verdict = " That is enough of the arm; `epcc train` will tell about the objects."
+            return f"{words}.{verdict * self.enough}"
+        words += f", and has moved an object for {self.moving_minutes:.1f} of {_MOVING_S / 60:.0f} min."
+        return words + " That is enough to train on." * self.enough
+
+
+def record(arm: Arm, player: Player, recorder: Recorder, demonstrations: Episodes, minutes: float) -> Iterator[Progress]:
+    """Plays until the time is up, and reports every few minutes and at the end."""
+    task, started = arm.task, arm.now()
+    kept = [task.read(recorder.path, cameras=False)] if recorder.lengths else []
+    reviewed = started
+    for episode in player.episodes(started + 60 * minutes):
+        recorder.add(episode)
+        kept.append(replace(episode, frames={}))
+        if arm.now() - reviewed >= _REVIEW_S:
+            reviewed = arm.now()
+            yield _review(arm, demonstrations, kept, started)
+    if kept:
+        yield _review(arm, demonstrations, kept, started)
+
+
+def _review(arm: Arm, demonstrations: Episodes, kept: list[Episodes], started: float) -> Progress:
+    play = Episodes.join(kept)
+    coverage = compare(arm.task, demonstrations, play)
+    moving = None if coverage.moving_steps is None else coverage.moving_steps / arm.task.rate_hz / 60
+    return Progress((arm.now() - started) / 60, len(play.ends), len(play.actions), moving, coverage)

@@ -1,0 +1,1 @@
+"""Experiments on the MuJoCo stand-ins for a real arm."""
