@@ -18,7 +18,7 @@ class StateEncoder(nn.Module):
 
     def __init__(self, task: TaskSpec) -> None:
         super().__init__()
-        observed = task.observed
+        observed = task.modelled
         self._plain = [index for index, value in enumerate(observed) if not value.angle]
         self._angles = [index for index, value in enumerate(observed) if value.angle]
         self._radians = [math.pi / 180 if observed[index].unit == "deg" else 1.0 for index in self._angles]

@@ -120,13 +120,24 @@ class TaskSpec(Record):
         seen = [camera.values(key) for key, camera in self.cameras.items()]
         return [value for values in (*self.observations.values(), *seen) for value in values]
 
+    @property
+    def grips(self) -> list[int]:
+        """Of the action's values."""
+        return [index for index, value in enumerate(self.action) if value.gripper]
+
+    @property
+    def modelled(self) -> list[ObservedValue]:
+        """The observed values, then each gripper's last command: fingers on an object do not show how hard they squeeze."""
+        grips = (self.action[index] for index in self.grips)
+        return self.observed + [ObservedValue(name=f"last {one.name}", unit=one.unit, role="robot") for one in grips]
+
     def with_cameras(self, cameras: Iterable[Camera]) -> Self:
         """A copy with each camera replaced, in order."""
         return self.model_validate(dict(self) | {"cameras": dict(zip(self.cameras, cameras, strict=True))})
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        names = Counter(value.name for value in self.observed)
+        names = Counter(value.name for value in self.modelled)
         if repeated := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"observed values need distinct names; repeated: {', '.join(repeated)}")
         if both := self.observations.keys() & self.cameras.keys():

@@ -1,5 +1,6 @@
 """A task file, as far as it can be read without torch: a robot's own computer has none."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -7,9 +8,11 @@ from pydantic import Field, model_validator
 
 from epcc.data.episodes import Episodes
 from epcc.data.formats import open_recording
+from epcc.data.frames import Frames
 from epcc.data.resample import resample
 from epcc.data.sources import Term, parse_source
 from epcc.models.fit import check_fit, check_sizes, signals
+from epcc.models.overhead import OverheadStack
 from epcc.models.robot import RobotSettings
 from epcc.models.task import TaskSpec, suggestion
 
@@ -40,7 +43,11 @@ class BaseTaskFile(TaskSpec):
         check_sizes(episodes, self)
         episodes = resample(episodes, opened.times(), self.rate_hz, signals(self))
         check_fit(episodes, self)
-        return episodes
+        views = {
+            key: Frames(OverheadStack(frames, self.cameras[key])) if self.cameras[key].corners else frames
+            for key, frames in episodes.frames.items()
+        }
+        return replace(episodes, frames=views)
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:

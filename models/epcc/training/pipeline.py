@@ -132,7 +132,7 @@ def _medians(model: Model, errors: Tensor) -> dict[str, tuple[float, ...]]:
     medians = torch.quantile(errors, 0.5, dim=1).T.tolist()
     return {
         value.name: tuple(float(f"{error:.3g}") for error in by_step)
-        for value, by_step in zip(model.task.observed, medians, strict=True)
+        for value, by_step in zip(model.task.modelled, medians, strict=True)
     }
 
 

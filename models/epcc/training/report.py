@@ -9,7 +9,7 @@ from epcc.training.verdict import headline
 def written_report(trained: Trained) -> str:
     lines = [f"Median error on held-out {trained.held_out}, after 1 and {len(trained.errors)} steps:"]
     first, last = trained.errors[[0, -1]].quantile(0.5, dim=1).tolist()
-    for value, soon, later in zip(trained.manifest.task.observed, first, last, strict=True):
+    for value, soon, later in zip(trained.manifest.task.modelled, first, last, strict=True):
         lines.append(f"  {value.name:<24}{soon:>10.3g}{later:>10.3g} {value.unit}")
     return "\n".join([*lines, "", f"{headline(trained.fitness)}.", *reason_lines(trained, 100)])
 

@@ -19,7 +19,7 @@ class Steps:
     """In the task's units, a row a step."""
 
     episodes: Episodes
-    observed: Tensor  # (steps, O)
+    observed: Tensor  # (steps, O): the task's `modelled` values
     actions: Tensor  # (steps, A) taken on seeing the observation
     previous: Tensor  # (steps, A) that led to the observation; a hold where an episode starts
 
@@ -40,6 +40,7 @@ def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:
     for index, value in enumerate(task.action):
         hold = observed[starts, names.index(value.commands)] if value.commands else value.initial or 0.0
         previous[starts, index] = hold
+    observed = np.concatenate([observed, previous[:, task.grips]], axis=1)
     return Steps(episodes, torch.tensor(observed), torch.tensor(episodes.actions), torch.tensor(previous))
 
 

@@ -49,7 +49,7 @@ class Planner:
         state, action = torch.zeros(1, world.state_size), torch.zeros(1, space.size)
         history = [torch.zeros(1, world.history, size) for size in (world.latent_size, space.size)]
         self.see = Sight(model.task, model.eyes)
-        self._encode = Graph(stages, stages.encode, torch.zeros(2, len(model.task.observed)), batched=True)
+        self._encode = Graph(stages, stages.encode, torch.zeros(2, len(model.task.modelled)), batched=True)
         self._begin = Graph(stages, stages.begin, *history, batched=True)
         self._advance = Graph(stages, stages.advance, state, action, batched=True)
         self._contour = Graph(stages, stages.contour, state, torch.zeros(1, self._contour_noise), batched=True)
@@ -189,7 +189,8 @@ class Planner:
     def _view(self, state: Floats, polyline: Floats, plans: Floats) -> View:
         predicted = self.stages.predict(torch.from_numpy(state[None]), torch.from_numpy(plans)).numpy()
         contour = self.stages.model.encoder.decode(torch.from_numpy(polyline)).numpy()
-        return View(contour, predicted[0], predicted[1:])
+        shown = len(self.profile.task.observed)
+        return View(contour[:, :shown], predicted[0, :, :shown], predicted[1:, :, :shown])
 
 
 class _Search:

@@ -91,7 +91,7 @@ class Conversation:
         turn = Turn(query, chunk, committed[-1] if len(committed) else executed[-1])
         envelope.check_start(turn.last_action)
         try:
-            fresh = self._encode(query, vectors, chunk)
+            fresh = self._encode(query, vectors, executed, chunk)
             latents, executed, warm_start, stretch = recall(query, self._profile, fresh, executed, first_step)
             misfit, resumed = read_misfit(query, self._profile), query.HasField("resume")
             recent = query.resume.contour_keys[-_RECENT_CONTOURS:]
@@ -149,13 +149,15 @@ class Conversation:
             _report(plan, chunk)
         return pb.PlanResponse(chunk=chunk)
 
-    def _encode(self, query: pb.Query, observed: Floats, chunk: pb.Chunk) -> Floats:
+    def _encode(self, query: pb.Query, observed: Floats, executed: Floats, chunk: pb.Chunk) -> Floats:
         """The latents (n, D) of the query's new observations. The times taken go into the chunk."""
         if self._task.cameras or query.frames:
             with _timed(chunk, "decode"):
                 frames = self._read_frames(query, len(observed))
             with _timed(chunk, "see"):
                 observed = np.concatenate([observed, self._controller.see(frames)], axis=1)
+        if grips := self._profile.task.grips:
+            observed = np.concatenate([observed, executed[:, grips]], axis=1)
         with _timed(chunk, "encode"):
             latents = np.minimum(
                 np.maximum(self._controller.encode(observed), -_HUGE), _HUGE

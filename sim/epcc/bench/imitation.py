@@ -52,7 +52,7 @@ class ImitationModel(nn.Module):
         self.encoder, self.actions = StateEncoder(task), ActionSpace(task)
         self.flow = Flow(self.encoder, _HISTORY * self.encoder.size, _CHUNK * self.actions.size, manifest.shape)
         self.reach = nn.Buffer(torch.ones(_CHUNK, self.actions.size))
-        names = [value.name for value in task.observed]
+        names = [value.name for value in task.modelled]
         commanded = [[float(name == value.commands) for value in task.action] for name in names]
         self.commanded = nn.Buffer(torch.tensor(commanded), persistent=False)
 
@@ -105,7 +105,7 @@ class Imitation:
     def __init__(self, folder: Path, temperature: float) -> None:
         manifest, model, digest = read_folder(folder, ImitationManifest, ImitationModel)
         unlimited = np.full(model.actions.size, np.inf, np.float32)
-        size = len(manifest.task.observed)
+        size = len(manifest.task.modelled)
         demonstrated = (model.actions.play_motion * model.actions.scale).numpy()
         self.profile = Profile(
             manifest.task,
@@ -113,7 +113,7 @@ class Imitation:
             _HISTORY,
             _CHUNK,
             manifest.replan_steps,
-            manifest.task.observed,
+            manifest.task.modelled,
             unlimited,
             demonstrated,
         )

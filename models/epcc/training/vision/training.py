@@ -114,6 +114,7 @@ def _train_refiners(
     weights = change_weights(model, clips).to(device)
     actions = model.actions.encode(played.previous).to(device)
     vectors = played.observed[:, : sum(map(len, task.observations.values()))].to(device)
+    grips = played.previous[:, task.grips].to(device)
     model.to(device)
 
     def loss() -> Tensor:
@@ -123,7 +124,7 @@ def _train_refiners(
             poses, error = refine(eye, found, rows.flatten())
             seen.append(pose_values(poses, found.camera))
             errors.append(error)
-        latents = model.encoder(torch.cat(seen, dim=1)).reshape(*rows.shape, -1)
+        latents = model.encoder(torch.cat([*seen, grips[rows.flatten()]], dim=1)).reshape(*rows.shape, -1)
         state = model.world.state(latents[:, :-1], actions[rows[:, :-1]])
         prediction = prediction_loss(model.world, state, actions[rows[:, -1]][None], latents[None, :, -1], weights)
         return torch.stack(errors).mean() + _PREDICTION * prediction
