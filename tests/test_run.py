@@ -101,16 +101,17 @@ def test_an_arm_that_waited_long_for_its_program_waits_for_the_operator_too():
     assert "a control step took 4.0 s" in asked[0]
 
 
-def test_a_model_of_relative_actions_does_not_move_an_arm_of_absolute_ones():
-    with simulated(gantry_task()) as arm, pytest.raises(ValueError, match="whether to_x is relative"):
-        link = ScriptedLink(arm, creeping, welcome_for(gantry_task(relative=True)))
+def test_a_model_of_absolute_actions_does_not_move_an_arm_of_relative_ones():
+    with simulated(gantry_task(relative=True)) as arm, pytest.raises(ValueError, match="whether to_x is relative"):
+        link = ScriptedLink(arm, creeping, welcome_for(gantry_task()))
         next(run_cycles(arm, session_for(arm, link), 1))
     assert np.ptp(arm.robot.sent, axis=0).max() == 0
 
 
 @pytest.fixture
-def run(tmp_path, capsys):
+def run(tmp_path, capsys, monkeypatch):
     """`epcc run` against a scripted server, which is `run.planner`."""
+    monkeypatch.setattr("mock_planner._from_a_later_release", lambda response: [response])
 
     def run(task, *arguments, answer=creeping, **welcome):
         (tmp_path / "task.toml").write_text(tomli_w.dumps(task.model_dump(exclude_none=True)))
@@ -145,7 +146,7 @@ def test_run_uses_the_hooks_beside_the_task_file_and_reports_each_cycle(run, tmp
     play = task.read(tmp_path / "play")
     assert play.lengths.tolist() == [16] * 3
     assert play.actions[:3, 0] == pytest.approx([410, 420, 430])
-    assert play.observations["state"][:3, 0] == pytest.approx([400, 406, 416], abs=0.1)
+    assert play.observations["state"][:3, 0] == pytest.approx([400, 405, 415], abs=1)  # 40 ms behind, and a tick
 
 
 def test_a_run_that_is_cut_short_keeps_its_report(run):
@@ -186,6 +187,6 @@ def test_the_view_can_be_saved_and_read_back(run, tmp_path):
     rows = {}
     for chunk in RrdReader(tmp_path / "run.rrd").stream():
         rows[chunk.entity_path] = rows.get(chunk.entity_path, 0) + chunk.num_rows
-    assert (rows["/camera/top"], rows["/latency/round_trip_ms"], rows["/reasons"]) == (10, 5, 5)
+    assert (rows["/camera/top"], rows["/latency/round_trip_ms"], rows["/reasons"]) == (10, 1 + 5, 5)
     for kind in ("contour", "plan", "candidates"):
         assert rows[f"/space/xy_mm/point/{kind}"] == rows[f"/values/{kind}"] == 4

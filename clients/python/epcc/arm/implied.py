@@ -93,4 +93,5 @@ class Implied:
 
     def _lengths(self, vectors: Vector) -> Vector:
         """(..., values) → (..., limits)."""
-        return np.sqrt(vectors**2 @ self._members)
+        lengths: Vector = np.sqrt(vectors**2 @ self._members)
+        return lengths

@@ -9,8 +9,8 @@ from epcc.v1.limits import Envelope
 
 def session_options(arm: Arm, pace: float | None = None) -> Options:
     """For `connect` or `Session`. The pace is the task file's unless it is given."""
-    vectors = {**arm.task.observations, "action": arm.task.action}
-    units = {key: [value.unit for value in values] for key, values in vectors.items()}
+    units = {key: [value.unit for value in values] for key, values in arm.task.observations.items()}
+    units["action"] = [value.unit for value in arm.task.action]
     return Options(
         realtime=not (arm.simulated_time or arm.dry_run),
         limits=replace(arm.limits, pace=arm.settings.pace if pace is None else pace),

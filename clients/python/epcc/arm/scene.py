@@ -31,12 +31,15 @@ class _Point(NamedTuple):
 class Scene:
     def __init__(self, stream: rr.RecordingStream, task: TaskSpec, served: pb.Task) -> None:
         self._stream, self._task = stream, task
-        values = [value for key in (*served.observations, *served.cameras) for value in key.values]
+        values = [value for key in served.observations for value in key.values]
+        values += [value for camera in served.cameras for value in camera.values]
         self._names = [value.name for value in values]
         self._points = _points(values, {f"px of {key}": key for key in task.cameras})
         placed = {column for point in self._points for column in point.columns}
         self._lanes = [column for column in range(len(values)) if column not in placed]
         stream.send_blueprint(self._layout())
+        for name, kind in (("round_trip_ms", "contour"), ("planning_ms", "plan")):
+            stream.log(["latency", name], rr.SeriesLines(colors=_STYLES[kind][0], names=name), static=True)
         if self._lanes:
             places = [(-1.0, lane + 0.5) for lane in range(len(self._lanes))]
             labels = [self._names[column] for column in self._lanes]
@@ -69,7 +72,7 @@ class Scene:
             if self._lanes:
                 self._lines(["values", kind], kind, self._in_lanes(strips, paths))
 
-    def _lines(self, path: list[str], kind: str, strips: Floats) -> None:
+    def _lines(self, path: list[object], kind: str, strips: Floats) -> None:
         colour, width = _STYLES[kind]
         radius, order = rr.Radius.ui_points(width), 50.0 + list(_STYLES).index(kind)
         if strips.shape[-1] == 3:
@@ -94,7 +97,8 @@ class Scene:
             for space, size in spaces.items()
         ]
         if self._lanes:
-            views.append(rrb.Spatial2DView(origin="values", name="values"))
+            bounds = rrb.VisualBounds2D(x_range=(-2.5, _LANE_WIDTH + 0.5), y_range=(0, len(self._lanes)))
+            views.append(rrb.Spatial2DView(origin="values", name="values", visual_bounds=bounds))
         below = rrb.Horizontal(rrb.TimeSeriesView(origin="latency"), rrb.TextLogView(origin="reasons"))
         return rrb.Blueprint(rrb.Vertical(rrb.Horizontal(*views), below, row_shares=[3, 1]), collapse_panels=True)
 

@@ -6,7 +6,7 @@ from math import pi
 import numpy as np
 from numpy.typing import ArrayLike
 
-from epcc.arm.robot import Robot
+from epcc.arm.robot import Robot, Vector
 from epcc.arm.rules import Rules
 from epcc.arm.senses import Senses
 from epcc.client import Limits
@@ -54,7 +54,8 @@ class Actions:
             for limit in rules.commanded.values()
             for name, low, high in zip(limit.values, limit.low, limit.high, strict=True)
         }
-        self._low, self._high, motion = np.array([kept[command] for command in commands]).T
+        bounds: Vector = np.array([kept[command] for command in commands])
+        self._low, self._high, motion = bounds[:, 0], bounds[:, 1], bounds[:, 2]
         self.limits = Limits(
             low=(np.where(self._relative, -motion, self._low) * self._scales).tolist(),
             high=(np.where(self._relative, motion, self._high) * self._scales).tolist(),
@@ -79,7 +80,7 @@ class Actions:
 
 class Observations:
     def __init__(self, task: TaskSpec, names: Mapping[str, str], robot: Robot, senses: Senses) -> None:
-        known = [*(value.name for value in (*task.observed, *task.action)), *task.cameras]
+        known = [*(value.name for value in task.observed), *(value.name for value in task.action), *task.cameras]
         if unknown := [name for name in names if name not in known]:
             raise ValueError(f"robot.names: the task has no {unknown[0]!r}. It has: {', '.join(known)}.")
         self._senses, units = senses, {**senses.units, **robot.units}
