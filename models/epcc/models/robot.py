@@ -49,3 +49,4 @@ class RobotSettings(Driver):
     # Each is "package.module:function", and takes the Arm.
     done: str | None = None  # once a control step: True for a success, False for a failure, None to go on
     reset: str | None = None  # sets the scene up again, in place of the operator
+    operator: str | None = None  # also takes a request, and returns once someone has seen to it; for the terminal

@@ -127,7 +127,7 @@ class TaskSpec(Record):
 
     @property
     def modelled(self) -> list[ObservedValue]:
-        """The observed values, then each gripper's last command: fingers on an object do not show how hard they squeeze."""
+        """The observed values, then each gripper's last command: fingers do not show how hard they squeeze."""
         grips = (self.action[index] for index in self.grips)
         return self.observed + [ObservedValue(name=f"last {one.name}", unit=one.unit, role="robot") for one in grips]
 

@@ -1,7 +1,6 @@
 """Run a task on your arm, inside the task file's limits, and time its cycles. Not safety-rated."""
 
 import json
-import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from epcc.cli.arguments import add_json, between
+from epcc.cli.on_arm import add_arm, connect_arm, read_task, say
 
 if TYPE_CHECKING:
     from epcc.arm.cycles import Cycle
@@ -22,20 +22,12 @@ if TYPE_CHECKING:
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("task", type=Path, metavar="TASK_FILE", help="with a [robot] table")
-    add("--server", action="append", required=True, metavar="HOST:PORT", help="repeat it for each replica")
-    add("--model", metavar="NAME", help="as the server names it (default: the task's name)")
+    add_arm(parser, "repeat it for each replica", needs_server=True)
     add("--cycles", type=between(int, 1), default=1, metavar="N", help="(default: 1)")
     add("--pace", type=between(float, 0.01), metavar="P", help="times the demonstrations' (default: robot.pace, or 1)")
     add("--dry-run", action="store_true", help="read the sensors and print a plan for each cycle; move nothing")
     add("--view", type=Path, nargs="?", const=True, metavar="FILE.rrd", help="show the plans in Rerun, or save them")
     add("--record", type=Path, metavar="PATH", help="add the cycles to this LeRobot set, as play")
-    add("--simulated-time", action="store_true", help="for a simulated robot: as fast as it goes, without delays")
-    add("--tls", action="store_true", help="check the server against the public authorities")
-    add("--ca", type=Path, metavar="PEM", help="the server's authority")
-    add("--cert", type=Path, metavar="PEM", help="for mutual TLS")
-    add("--key", type=Path, metavar="PEM")
-    add("--token-file", type=Path, metavar="FILE", help="holds this robot's token")
     add_json(parser)
 
 
@@ -43,38 +35,29 @@ def run(options: Namespace) -> None:
     from epcc.arm.arm import Arm
     from epcc.arm.cycles import default_timeout_s, demonstration_s, run_cycles
     from epcc.arm.log import EpisodeLog
-    from epcc.arm.planning import session_options
     from epcc.arm.rehearsal import rehearse
-    from epcc.client import Credentials, connect
-    from epcc.models.task_file import BaseTaskFile
-    from epcc.models.toml_file import parse_toml
 
     if options.dry_run and options.record:
         raise ValueError("A dry run moves nothing, so there is nothing to --record.")
-    task = parse_toml(options.task.read_bytes(), BaseTaskFile, options.task)
-    credentials = Credentials(options.tls, options.ca, options.cert, options.key, token_file=options.token_file)
+    task = read_task(options)
     with ExitStack() as stack:
         log = stack.enter_context(EpisodeLog(options.record, task)) if options.record else None
         show = stack.enter_context(_view(task, options.view)).show if options.view else None
         arm = stack.enter_context(Arm(task, options.task.parent, options.simulated_time, options.dry_run))
         pace = options.pace or arm.settings.pace
-        stated = session_options(arm, pace)
-        stated["view"] = bool(show)
-        session = stack.enter_context(
-            connect(options.server, options.model or task.name, credentials=credentials, **stated)
-        )
+        session = stack.enter_context(connect_arm(arm, options, pace, bool(show)))
         report = {"pace": pace, "pace_cap": session.pace_cap, "fitness": session.fitness}
         if session.pace_cap is None and session.fitness:  # with a cap, the session has said it
-            _say(_plain(session.fitness), options)
+            say(_plain(session.fitness), options)
         if options.dry_run:
-            _say(f"It would home to: {_listed(arm.settings.home) or 'where it is'}", options)
+            say(f"It would home to: {_listed(arm.settings.home) or 'where it is'}", options)
             _report_plans(rehearse(arm, session, options.cycles, show), report, options)
             return
         if session.pace_cap == 0:
             raise ValueError("Training found this model unfit to move an arm. --dry-run still checks the rest.")
         pace = min(pace, session.pace_cap or pace)
         timeout_s = arm.settings.timeout_s or default_timeout_s(session, pace)
-        _say(f"Running at up to {pace:g}× the demonstrations' pace, with a timeout of {timeout_s:.3g} s.", options)
+        say(f"Running at up to {pace:g}× the demonstrations' pace, with a timeout of {timeout_s:.3g} s.", options)
         cycles = run_cycles(arm, session, options.cycles, timeout_s, log, show)
         _report_cycles(cycles, demonstration_s(session), report, options)
 
@@ -94,7 +77,7 @@ def _report_cycles(
     try:
         for cycle in coming:
             cycles.append(cycle)
-            _say(
+            say(
                 f"Cycle {len(cycles)}: {cycle.outcome} after {cycle.seconds:.2f} s, {cycle.held_steps} held steps",
                 options,
             )
@@ -107,7 +90,7 @@ def _report_cycles(
             summary += f". Finished cycles took a median of {median_s:.2f} s"
         if speedup:
             summary += f", {speedup:.2f}× as fast as the demonstrations' {demonstration_s:.2f} s"
-        _say(f"{summary or 'No cycle ended'}.", options)
+        say(f"{summary or 'No cycle ended'}.", options)
         if options.json:
             totals = {"median_s": median_s, "demonstration_s": demonstration_s, "speedup": speedup}
             print(json.dumps({"cycles": list(map(asdict, cycles))} | totals | report))
@@ -117,12 +100,12 @@ def _report_plans(coming: Iterable["Rehearsal"], report: dict[str, Any], options
     plans = []
     for plan in coming:
         plans.append(asdict(plan))
-        _say(f"It sees: {_listed(plan.observed)}", options)
+        say(f"It sees: {_listed(plan.observed)}", options)
         verb = f"hold still ({_plain(plan.hold_reason)})" if plan.hold_reason else "do this, step by step"
-        _say(f"After {1e3 * plan.round_trip_s:.0f} ms it would {verb}:", options)
+        say(f"After {1e3 * plan.round_trip_s:.0f} ms it would {verb}:", options)
         width = max(map(len, plan.actions))
         for name, (now, *steps) in plan.actions.items():
-            _say(f"  {name:{width}} {now:9.4g} → {' '.join(f'{step:9.4g}' for step in steps)}", options)
+            say(f"  {name:{width}} {now:9.4g} → {' '.join(f'{step:9.4g}' for step in steps)}", options)
     if options.json:
         print(json.dumps({"plans": plans} | report))
 
@@ -134,7 +117,3 @@ def _listed(values: dict[str, float]) -> str:
 def _plain(text: str) -> str:
     """A server's words must not steer the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
-def _say(line: str, options: Namespace) -> None:
-    print(line, file=sys.stderr if options.json else sys.stdout, flush=True)

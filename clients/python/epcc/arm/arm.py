@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -50,6 +51,8 @@ class Arm:
             stack.enter_context(importing_from(folder))
             self._done = find(settings.done, "robot.done") if settings.done else None
             self._reset = find(settings.reset, "robot.reset") if settings.reset else None
+            if settings.operator:
+                self._operator = partial(find(settings.operator, "robot.operator"), self)
             self._connect(stack)
             robot, reading = self.robot, self.robot.read()
             grips = {*robot.grips, *(command_of(value, settings.names) for value in task.action if value.gripper)}

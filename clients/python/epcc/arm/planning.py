@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from epcc.arm.arm import Arm
 from epcc.client import Expect, Options, Session
-from epcc.v1.limits import Envelope
 
 
 def session_options(arm: Arm, pace: float | None = None) -> Options:
@@ -31,5 +30,4 @@ def plan_from_here(arm: Arm, session: Session, seed: int | None = None) -> None:
     Left to itself, a session starts a gripper at its `initial` or measured value, either of which would let go.
     """
     check_actions(arm, session)
-    Envelope.of(session.task, arm.limits.message()).check_start(arm.last_action)
     session.reset(seed, hold=arm.last_action)

@@ -37,7 +37,9 @@ class Progress:
         return words + " That is enough to train on." * self.enough
 
 
-def record(arm: Arm, player: Player, recorder: Recorder, demonstrations: Episodes, minutes: float) -> Iterator[Progress]:
+def record(
+    arm: Arm, player: Player, recorder: Recorder, demonstrations: Episodes, minutes: float
+) -> Iterator[Progress]:
     """Plays until the time is up, and reports every few minutes and at the end."""
     task, started = arm.task, arm.now()
     kept = [task.read(recorder.path, cameras=False)] if recorder.lengths else []

@@ -42,7 +42,9 @@ class Places:
         try:
             self._followers = {at: _Follower(task, value) for at, value in enumerate(task.action) if value.relative}
         except LookupError as name:
-            raise ValueError(f"{name} is relative, so play needs the task to observe the value that it moves.") from None
+            raise ValueError(
+                f"{name} is relative, so play needs the task to observe the value that it moves."
+            ) from None
 
     def of(self, observations: Columns, actions: NDArray[Any]) -> Vector:
         places = actions.astype(float)
@@ -65,7 +67,9 @@ class Touch:
                 self._column, self._open = column, np.median(targets[demonstrations.starts])
                 self._stroke = np.quantile(np.abs(targets - self._open), 0.95)
                 shut = np.abs(targets - self._open) > 0.85 * self._stroke
-                self._shortfall = np.median((targets - follower(demonstrations.observations))[shut]) if shut.any() else 0
+                self._shortfall = (
+                    np.median((targets - follower(demonstrations.observations))[shut]) if shut.any() else 0
+                )
                 self._follower = follower if abs(self._shortfall) > _TELLING * self._stroke else None
 
     def feel(self, observation: Columns, last_action: Vector) -> None:

@@ -84,6 +84,8 @@ class Line:
             try:
                 if not (response := self._link.receive(timeout_s)):
                     raise PlannerError(StatusCode.DEADLINE_EXCEEDED, "The planner did not answer the handshake.")
+                if not response.HasField("welcome"):
+                    raise PlannerError(StatusCode.UNAVAILABLE, "The planner answered the handshake with no Welcome.")
                 self._accept(response.welcome)
                 return self._link.now() - started
             except PlannerError as error:

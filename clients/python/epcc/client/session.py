@@ -108,9 +108,10 @@ class Session:
         self._closed = True
         self._link.close()
 
-    def reset(self, seed: int | None = None, hold: Floats | None = None) -> None:
+    def reset(self, seed: int | None = None, hold: ArrayLike | None = None) -> None:
         """Start a new episode. With `realtime=False`, the same seed and observations give the same actions.
 
+        `hold` is the action in force, where that is not what the task assumes, as with a gripper that is squeezing.
         A robot that was slowed or held because the model predicts it badly starts slowly, unless a seed is given.
         """
         if seed is not None:
@@ -125,7 +126,9 @@ class Session:
         if not self._closed:
             self._line.between_episodes()
         if hold is not None:
-            self._begin(hold)
+            start = checked(hold, "hold", (len(self.task.action),))
+            self._line.envelope.check_start(start)
+            self._begin(self._line.envelope.hold(start))
 
     def finish(self, succeeded: bool) -> None:
         """Tell the operators how this cycle ended. Planning does not depend on it."""

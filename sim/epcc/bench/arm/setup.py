@@ -42,7 +42,9 @@ def set_up_pushing(folder: Path, push_t: Path) -> None:
             tool, block = to_metres(state[:, :2]), to_metres(state[:, 2:])
             steps = np.arange(len(state))
             moving = np.column_stack([tool, block[:, :2], np.unwrap(block[:, 2])])
-            lagging = np.array([np.interp(steps - TYPICAL_AGE_S * (shown.rate_hz or 1), steps, one) for one in moving.T])
+            lagging = np.array(
+                [np.interp(steps - TYPICAL_AGE_S * (shown.rate_hz or 1), steps, one) for one in moving.T]
+            )
             return replace(
                 shown,
                 observations={"tool": tool.astype(np.float32), "block": block.astype(np.float32)},

@@ -1,5 +1,6 @@
 """What the stand-ins share: a UR5e whose physics keeps to a clock, and the hooks that play the operator's part."""
 
+import logging
 import math
 import threading
 import time
@@ -18,6 +19,7 @@ from epcc.sim.tasks import Purpose, start_seed
 if TYPE_CHECKING:
     from epcc.arm.arm import Arm
 
+_log = logging.getLogger("epcc.arm")
 _REMEMBERED_TICKS = 40  # for sensors that lag
 
 
@@ -34,7 +36,9 @@ class Cell(Simulated):
         self.data = mujoco.MjData(self.model)
         self.data.qpos[:6] = self.data.ctrl[:6] = joints
         mujoco.mj_forward(self.model, self.data)
+        self._home = self.data.qpos.copy(), self.data.ctrl.copy()
         self.reset_s, self.resets = reset_s, 0
+        self.rescued = False  # since the last new scene
         self.realtime = True
         self.now: Callable[[], float] = time.monotonic
         self.lock = threading.Lock()  # the servo loop, the sensors and the hooks have a thread each
@@ -77,7 +81,17 @@ class Cell(Simulated):
             self.arrange(np.random.default_rng(start_seed(self._purpose, self._seed, self.resets)))
             mujoco.mj_forward(self.model, self.data)
             self.resets += 1
-            self._succeeding_since = None
+            self._succeeding_since, self.rescued = None, False
+
+    def rescue(self) -> None:
+        """Put the arm back at home by hand, and the object where a cycle might start."""
+        with self.lock:
+            self._advance()
+            self.data.qpos[:], self.data.ctrl[:] = self._home
+            self.data.qvel[:] = 0
+            mujoco.mj_forward(self.model, self.data)
+            self.arrange(np.random.default_rng(round(1000 * self.data.time)))
+            self.rescued = True
 
     def has_succeeded(self) -> bool:
         """Call it once a control step."""
@@ -116,4 +130,13 @@ def reset(arm: "Arm") -> None:
 def done(arm: "Arm") -> bool | None:
     """The task files' `done` hook. It ends cycles; the planner never hears of it."""
     assert isinstance(arm.robot, Cell)
-    return arm.robot.has_succeeded() or None
+    return False if arm.robot.rescued else arm.robot.has_succeeded() or None
+
+
+def operator(arm: "Arm", request: str) -> None:
+    """The task files' `operator` hook. A cycle that needed it has failed."""
+    assert isinstance(arm.robot, Cell)
+    _log.warning("The operator is called: %s", request)
+    arm.wait(arm.robot.reset_s)
+    arm.robot.rescue()
+    arm.wait(0.3)

@@ -10,7 +10,7 @@ from epcc.arm.robot import Sensor, Vector
 from epcc.sim import pusht_layout as layout
 from epcc.sim.stand_in.cell import Cell
 from epcc.sim.stand_in.sensors import CAMERA_SIZE, Camera, Tracker
-from epcc.sim.stand_in.ur5e import JOINTS, TOOL, arm_on_table, pointing_down
+from epcc.sim.stand_in.ur5e import JOINTS, TOOL, arm_on_table, pointing_down, tool_place
 
 METRES = 0.001  # a pixel
 CORNER = np.array([0.26, -0.256])  # where Push-T's origin lies
@@ -33,13 +33,12 @@ class Pushing(Cell):
 
     def __init__(self, starts: str = "play", seed: int = 0, reset_s: float = 10.0, camera: bool = False) -> None:
         super().__init__(_scene(), pointing_down(*HOME, ROD), starts, seed, reset_s)
-        self._targets, self._has_camera = np.array(HOME), camera
+        self._has_camera = camera
 
     def start(self, watchdog_s: float) -> Vector:
-        return self._targets
+        return np.concatenate(list(tool_place(self.data.ctrl[None], ROD).values()))
 
     def send(self, targets: Vector) -> None:
-        self._targets = targets.copy()
         x, y, z = targets.tolist()
         with self.lock:
             self.data.ctrl[:] = pointing_down(x, y, z, ROD)
