@@ -98,7 +98,7 @@ def _scene() -> mujoco.MjSpec:
     world.add_geom(type=_PLANE, size=(3, 3, 1), rgba=(0.85, 0.85, 0.85, 1), friction=(FRICTION, 0, 0), **touching)
     for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
         edge = centre - (half - METRES * _RIM) * np.array([x, y])
-        foam = {"condim": 1, "solref": (0.02, 3), "rgba": (0, 0, 0, 0)}
+        foam = {"condim": 1, "solref": (0.02, 3), "solimp": (0.7, 0.7, 0.001, 0.5, 2), "rgba": (0, 0, 0, 0)}
         world.add_geom(type=_PLANE, size=(1, 1, 1), pos=(*edge, 0), zaxis=(x, y, 0), **foam, **touching)
         size = (0.005 + half * abs(y), 0.005 + half * abs(x), 0.003)
         place = (*edge - 0.005 * np.array([x, y]), 0.003)

@@ -11,7 +11,7 @@ from epcc.arm.robot import Vector
 JOINTS = tuple(f"joint_{number}" for number in range(1, 7))
 TOOL = ("tool_x", "tool_y", "tool_z")
 _SHOULDER, _UPPER_ARM, _FOREARM, _SIDEWAYS, _WRIST, _FLANGE = 0.163, 0.425, 0.392, 0.134, 0.1, 0.1
-_STIFFENING = 4  # of the published servos, which lag by 0.2 s where a real one's are nearly rigid
+_STIFFENING = 10  # of the published servos, which lag by 0.2 s where a real one's are nearly rigid
 _SERVO_LAG_S = 0.03
 
 
@@ -36,6 +36,7 @@ def arm_on_table() -> mujoco.MjSpec:
     spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
     for servo in spec.actuators:
         servo.gainprm[0] *= _STIFFENING
+        servo.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE  # each step of a stiff servo's target would saturate it
         servo.biasprm[1:3] = -servo.gainprm[0], -servo.gainprm[0] * _SERVO_LAG_S
     return spec
 
