@@ -158,6 +158,10 @@ def test_a_recording_of_another_task_is_refused(recording, bundle):
         ('"load_y"', '"load_x"', "repeated: load_x"),
         (', role = "robot"', "", 'role = "robot"'),
         ("[shape]", "[planner]\ncost = { horizn = 3 }\n[shape]", "cost.horizn"),
+        ("[shape]", "[sources]\nscene = 'state[0:2'\n[shape]", "sources.scene: cannot read"),
+        ("[shape]", "[sources]\nscene = 'state * ten'\n[shape]", "sources.scene: cannot read"),
+        ("[shape]", "colour = 1\n[shape]", "observations.colour"),
+        ('name = "tow"', 'name = "tow"\nzzz = 1', "the keys here are: name, rate_hz"),
     ],
 )
 def test_a_wrong_task_file_is_refused_with_the_cause(tmp_path, old, new, words):
@@ -165,6 +169,37 @@ def test_a_wrong_task_file_is_refused_with_the_cause(tmp_path, old, new, words):
     with pytest.raises(ValueError, match=r"tow\.toml") as caught:
         read_task_file(tmp_path / "tow.toml")
     assert words in str(caught.value)
+
+
+ROBOT = """
+[cameras]
+top = { width = 64, height = 64 }
+[sources]
+scene = "state"
+[planner]
+cost = { horizon = 8 }
+[robot]
+driver = "ur"
+names = { load_x = "block_x" }
+sensors = { eye = { driver = "opencv", options = {} } }
+limits.tool = { values = ["tool_x"], low = [0], high = [1], speed = 1, acceleration = 1 }
+"""
+
+
+@pytest.mark.parametrize(
+    ("written", "key"),
+    [
+        *((f"{key} =", key) for key in ("rate_hz", "relative", "angle", "height", "history", "generator", "cost")),
+        *((f"{key} =", key) for key in ("horizon", "driver", "options", "acceleration", "load_x")),
+        *((f"[{key}]", key) for key in ("observations", "cameras", "planner", "robot")),
+        ('scene = "', "scene"),
+    ],
+)
+def test_a_misspelt_key_anywhere_gets_a_suggestion(tmp_path, written, key):
+    typo = written.replace(key, key[:2] + key[3:])
+    (tmp_path / "tow.toml").write_text((toy.TASK_FILE + ROBOT).replace(written, typo, 1))
+    with pytest.raises(ValueError, match=f"did you mean '{key}'"):
+        read_task_file(tmp_path / "tow.toml")
 
 
 def test_a_task_file_saved_on_windows_reads_the_same(tmp_path):

@@ -135,7 +135,15 @@ class Recording(ABC):
         if own is None:
             tried = f" So is what [sources] gives for it, {sources!r}." if sources else ""
             raise DataError(f"{self._where(key)} is missing.{tried} The recording has: {', '.join(self.shapes)}.")
-        return [Term(own, tuple(names) if is_named else ())]
+        if is_named:
+            return [Term(own, tuple(names))]
+        stored = self.names.get(own, ())
+        if moved := [name for at, name in enumerate(names) if name in stored and stored.index(name) != at]:
+            raise DataError(
+                f"{self._where(own)} has {moved[0]} in another place than the task does, and lacks some of the task's"
+                f" other names. Pick its columns under [sources]. They are: {', '.join(stored)}."
+            )
+        return [Term(own)]
 
     def _width(self, key: str) -> int:
         return math.prod(self.shapes[key][1:]) if key in self.shapes else 0
@@ -146,7 +154,9 @@ class Recording(ABC):
             return term.indices(width, names)
         except LookupError as error:
             known = ", ".join(names) or f"0 to {width - 1}"
-            raise DataError(f"{self._where(term.array)} has no column {error}. Its columns are: {known}.") from None
+            raise DataError(
+                f"{self._where(term.array)} has no column {error.args[0]!r}. Its columns are: {known}."
+            ) from None
 
     def _columns(self, term: Term) -> Floats:
         columns = self._numbers(term.array, np.float32).take(self._indices(term), axis=1)

@@ -3,7 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -14,15 +14,34 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-def describe(error: ValidationError) -> str:
-    """Each problem as `where: what`, without pydantic's links and input dumps."""
-    problems = ((".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")) for item in error.errors())
-    return "; ".join(f"{where}: {what}" if where else what for where, what in problems)
+def describe(error: ValidationError, kind: object = None) -> str:
+    """Each problem as `where: what`, without pydantic's links and input dumps.
+
+    Given the `kind` that was validated, an unknown key comes with the nearest known one.
+    """
+    problems = []
+    for item in error.errors():
+        where, what = ".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")
+        if item["type"] == "extra_forbidden" and (keys := _keys_at(kind, item["loc"][:-1])):
+            what += suggestion(str(item["loc"][-1]), keys) or f" (the keys here are: {', '.join(keys)})"
+        problems.append(f"{where}: {what}" if where else what)
+    return "; ".join(problems)
+
+
+def _keys_at(kind: object, path: tuple[str | int, ...]) -> list[str]:
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        fields = kind.model_fields
+        if not path:
+            return list(fields)
+        return _keys_at(fields[str(path[0])].annotation, path[1:]) if path[0] in fields else []
+    inner = path[1:] if get_origin(kind) in (dict, list, tuple) else path  # a union or an annotation adds no level
+    return [key for argument in get_args(kind) for key in _keys_at(argument, inner)]
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Words to end a message with, if a choice is close to `word`."""
-    close = difflib.get_close_matches(word.lower(), list(choices), n=1)
+    word, choices = word.lower(), list(choices)
+    close = difflib.get_close_matches(word, choices, n=1) or [one for one in choices if one.startswith(word)]
     return f" (did you mean {close[0]!r}?)" if close else ""
 
 

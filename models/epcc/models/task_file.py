@@ -3,23 +3,24 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from epcc.data.episodes import Episodes
 from epcc.data.formats import open_recording
+from epcc.data.recording import Recording
 from epcc.data.resample import resample
 from epcc.data.sources import Term, parse_source
 from epcc.models.fit import check_fit, check_sizes, signals
 from epcc.models.robot import RobotSettings
-from epcc.models.task import TaskSpec, suggestion
+from epcc.models.settings import PlannerSettings
+from epcc.models.task import TaskSpec, describe, suggestion
 
 
 class BaseTaskFile(TaskSpec):
     # Where a recording keeps a key or the action; of a list, the first that it has.
     sources: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
     robot: RobotSettings | None = None
-    # Training checks these two.
-    shape: Any = None
+    shape: Any = None  # training checks it
     planner: dict[str, object] = Field(default_factory=dict)
 
     @property
@@ -34,13 +35,15 @@ class BaseTaskFile(TaskSpec):
         }
 
     def read(self, recording: Path, cameras: bool = True) -> Episodes:
-        """At the task's rate. Without `cameras`, no frame is needed."""
-        opened = open_recording(recording)
-        episodes = opened.episodes(self.observations, self.cameras if cameras else (), self.sources, self.names)
-        check_sizes(episodes, self)
-        episodes = resample(episodes, opened.times(), self.rate_hz, signals(self))
+        """At the task's rate, and checked against it. Without `cameras`, no frame is needed."""
+        episodes = self.resampled(open_recording(recording), cameras)
         check_fit(episodes, self)
         return episodes
+
+    def resampled(self, recording: Recording, cameras: bool) -> Episodes:
+        episodes = recording.episodes(self.observations, self.cameras if cameras else (), self.sources, self.names)
+        check_sizes(episodes, self)
+        return resample(episodes, recording.times(), self.rate_hz, signals(self))
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
@@ -57,4 +60,17 @@ class BaseTaskFile(TaskSpec):
                     raise ValueError(f"sources.{key}: a camera's source is the name of one array")
         if given := [key for key, camera in self.cameras.items() if camera.objects]:
             raise ValueError(f"cameras.{given[0]}: training discovers the objects, so leave them out")
+        return self
+
+    @model_validator(mode="after")
+    def _check_tables(self) -> Self:
+        """Now, and not after minutes of training or with the arm connected."""
+        try:
+            PlannerSettings().changed(self.planner)
+        except ValidationError as error:
+            raise ValueError(f"planner: {describe(error, PlannerSettings)}") from None
+        known = [*(name for names in self.names.values() for name in names), *self.cameras]
+        for name in self.robot.names if self.robot else ():
+            if name not in known:
+                raise ValueError(f"robot.names: the task has no value or camera {name!r}{suggestion(name, known)}")
         return self

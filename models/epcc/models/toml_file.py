@@ -15,6 +15,6 @@ def parse_toml(text: bytes, kind: type[Contents], name: object) -> Contents:
     try:
         return TypeAdapter(kind).validate_python(tomllib.loads(text.decode("utf-8-sig")))
     except ValidationError as error:
-        raise ValueError(f"{name}: {describe(error)}") from None
+        raise ValueError(f"{name}: {describe(error, kind)}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"{name} is not UTF-8 TOML: {error}") from None
