@@ -42,7 +42,7 @@ def naming(what: object) -> Iterator[None]:
         raise DataError(f"{what} is missing.") from None
     except KeyError as error:
         raise DataError(f"{what} lacks {error}.") from None
-    except (OSError, ValueError, TypeError, AttributeError, pa.ArrowException) as error:
+    except (OSError, ValueError, TypeError, IndexError, AttributeError, pa.ArrowException) as error:
         raise DataError(f"{what} is damaged: {error}") from None
 
 

@@ -69,7 +69,7 @@ class Recorder:
                 self._write(draft, columns, cameras)
 
     def _load(self) -> None:
-        """Takes stock of the set, and clears away what an interrupted `add` left."""
+        """Takes stock of the set, and mends the lists and totals that an interrupted `add` left."""
         if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):
             self.lengths, self._steps, self._listed = [], 0, 0
             return
@@ -126,8 +126,8 @@ class Recorder:
         features = {key: _feature("float32", [len(names)], names) for key, names in self._names.items()}
         for key, shape in self._cameras.items():
             video = {"height": shape[0], "width": shape[1], "channels": 3, "fps": fps, "is_depth_map": False}
-            video |= {"codec": CODEC, "pix_fmt": PIXEL_FORMAT}
-            details = {f"video.{name}": value for name, value in video.items()} | {"has_audio": False}
+            encoding = {"codec": CODEC, "pix_fmt": PIXEL_FORMAT}
+            details = {f"video.{name}": value for name, value in (video | encoding).items()} | {"has_audio": False}
             features[key] = _feature("video", shape, ["height", "width", "channels"]) | {"info": details}
         features |= {"timestamp": _feature("float32", [1])} | {key: _feature("int64", [1]) for key in _COUNTERS}
         info = {

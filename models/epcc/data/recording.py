@@ -181,4 +181,4 @@ class Recording(ABC):
     def _checked_rate(self, rate: Any) -> float | None:
         if rate is not None and not (isinstance(rate, int | float) and 0 < rate < math.inf):
             raise DataError(f"{self.path} gives its rate as {rate!r}; expected a number of steps a second.")
-        return rate  # type: ignore[no-any-return]
+        return rate

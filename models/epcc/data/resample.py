@@ -41,9 +41,9 @@ def resample(
     """`signals` are by key, "action" included. A recording with neither times nor a rate is taken to be at this one."""
     if times is not None:
         period = typical_period(times, episodes.ends)
-    elif episodes.rate_hz not in (None, rate_hz):
-        period = 1 / float(episodes.rate_hz or rate_hz)
-        times = np.arange(len(episodes.actions)) * period
+    elif episodes.rate_hz:
+        period = 1 / episodes.rate_hz
+        times = np.arange(len(episodes.actions), dtype=np.float64) * period
     else:
         return episodes
     places = (times - np.repeat(times[episodes.starts], episodes.lengths)) * rate_hz

@@ -69,7 +69,7 @@ class Robomimic(Recording):
 
 def _shapes(group: h5py.Group) -> dict[str, tuple[int, ...]]:
     """Of the arrays at any depth."""
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for name, item in group.items():
         if isinstance(item, h5py.Group):
             shapes |= {f"{name}/{key}": shape for key, shape in _shapes(item).items()}

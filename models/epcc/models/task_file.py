@@ -30,9 +30,8 @@ class BaseTaskFile(TaskSpec):
     @property
     def names(self) -> dict[str, list[str]]:
         """Of the values under each vector key, and under "action"."""
-        return {
-            key: [one.name for one in values] for key, values in {**self.observations, "action": self.action}.items()
-        }
+        observed = {key: [value.name for value in values] for key, values in self.observations.items()}
+        return observed | {"action": [value.name for value in self.action]}
 
     def read(self, recording: Path, cameras: bool = True) -> Episodes:
         """At the task's rate, and checked against it. Without `cameras`, no frame is needed."""

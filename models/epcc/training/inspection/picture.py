@@ -19,7 +19,8 @@ _MOST_VALUES = 48
 
 def draw_recordings(task: TaskSpec, recordings: Mapping[str, Episodes], title: str, path: Path) -> None:
     """Episode lengths, the robot's speeds, where the robot and the objects go, and each value's distribution."""
-    histograms = [("episode length", "s", [one.lengths / np.float32(task.rate_hz) for one in recordings.values()])]
+    lengths = [(one.lengths / task.rate_hz).astype(np.float32) for one in recordings.values()]
+    histograms = [("episode length", "s", lengths)]
     by_unit = [speeds(task, one) for one in recordings.values()]
     histograms += [("robot's speed", f"{unit}/s", [one[unit] for one in by_unit]) for unit in by_unit[0]]
     overview, maps = len(histograms), []
@@ -44,7 +45,7 @@ def draw_recordings(task: TaskSpec, recordings: Mapping[str, Episodes], title: s
     for axes, (role, (across_value, up_value), points) in zip(panels[overview:], maps, strict=False):
         for number, one in enumerate(points):
             some = one[:: math.ceil(len(one) / _MOST_POINTS)]
-            axes.scatter(*some.T, s=2, alpha=0.4, linewidths=0, color=f"C{number}", zorder=-number)
+            axes.scatter(some[:, 0], some[:, 1], s=2, alpha=0.4, linewidths=0, color=f"C{number}", zorder=-number)
         axes.set_title(f"where the {role} is", fontsize=10)
         axes.set_xlabel(f"{across_value.name} ({across_value.unit})", parse_math=False)
         axes.set_ylabel(f"{up_value.name} ({up_value.unit})", parse_math=False)
