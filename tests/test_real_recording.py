@@ -12,7 +12,8 @@ from epcc.models.bundle import load_bundle
 from epcc.training.task_file import read_task_file
 
 
-def test_the_g1_recording_goes_through_inspect_init_train_and_serve(tmp_path, capsys):
+def test_the_g1_recording_goes_through_inspect_init_train_and_serve(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("epcc.training.imagination._ROBOTS", 8)
     recording = require(ROOT.parent / "shared/data/lerobot_v21_unitree_g1", "It is a Unitree G1 set in LeRobot v2.1.")
     task_file, bundle = tmp_path / "g1.toml", tmp_path / "models/g1"
     assert main(["inspect", str(recording), "--json"]) == 0

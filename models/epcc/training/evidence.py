@@ -55,7 +55,7 @@ def any_clips(model: Model, steps: Steps) -> Clipped:
 
 
 def held_out_clips(model: Model, steps: Steps) -> Clipped:
-    return Clipped(steps, Clips(model, steps, held_out=True).draw_rows(_CLIPS).unique(dim=0))
+    return Clipped(steps, torch.unique(Clips(model, steps, held_out=True).draw_rows(_CLIPS), dim=0))
 
 
 @torch.no_grad()

@@ -23,7 +23,8 @@ def draw_report(trained: Trained, path: Path) -> None:
     shown = [index for index, value in enumerate(task.observed) if value.role != "goal"]
     heights = max(2.6, 0.8 + 0.2 * len(reasons)), 2.4 * math.ceil(len(shown) / _COLUMNS) + 0.9
     figure = Figure(figsize=(14, sum(heights)), layout="constrained")
-    top, bottom = (figure.add_subfigure(cell) for cell in figure.add_gridspec(2, 1, height_ratios=heights))
+    grid = figure.add_gridspec(2, 1, height_ratios=heights)
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     words, bars = top.subplots(1, 2, width_ratios=(2, 1))
     words.set_axis_off()
     title, colour = f"{task.name}. {headline(trained.fitness)}", _COLOURS[trained.fitness.verdict]
@@ -56,7 +57,7 @@ def _draw_errors(figure: SubFigure, trained: Trained, shown: list[int]) -> None:
         axes.plot(seconds, median, label="world model: median")
         axes.fill_between(seconds, low, high, alpha=0.2, label="10th to 90th percentile")
         axes.plot(seconds, trained.changes[..., index].mean(dim=1), "--", color="grey", label="mean change to predict")
-        axes.set_title(task.observed[index].name, parse_math=False)
+        axes.set_title(task.observed[index].name, size=10, parse_math=False)
         axes.set_ylabel(f"error ({task.observed[index].unit})", parse_math=False)
         axes.set(xlabel="seconds ahead", ylim=(0, None))
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)

@@ -82,7 +82,7 @@ def train(
         evidence = gather_evidence(
             model,
             any_clips(model, shown) if played or earlier else held_out_clips(model, shown),
-            played and held_out_clips(model, played),
+            held_out_clips(model, played) if played else None,
             knows_play=bool(play_source),
             progress=imagined_progress(model, settings, shown),
         )

@@ -42,8 +42,10 @@ class Work:
         return bool(self.path and self.path.is_dir())
 
     def read(self) -> Tensors | None:
+        if not self.path:
+            return None
         try:
-            return self.path and safetensors.torch.load(self.path.with_suffix(".safetensors").read_bytes())
+            return safetensors.torch.load(self.path.with_suffix(".safetensors").read_bytes())
         except (FileNotFoundError, SafetensorError):  # a damaged stage is simply done again
             return None
 
@@ -84,8 +86,8 @@ def working_beside(out: Path, settings: object, recordings: Iterable[Episodes]) 
     """The work for these inputs, in a hidden folder that goes once the block succeeds. `settings` counts as text."""
     digest = hashlib.sha256(repr(settings).encode())
     for episodes in recordings:
-        for array in (episodes.ends, episodes.actions, *episodes.observations.values()):
-            digest.update(repr(array.shape).encode())
+        digest.update(repr(episodes.ends.tolist()).encode())
+        for array in (episodes.actions, *episodes.observations.values()):
             digest.update(np.ascontiguousarray(array).data)
     for package in (epcc.models, epcc.planner, epcc.training):  # other code would not repeat the same steps
         for source in sorted(Path(package.__path__[0]).rglob("*.py")):
