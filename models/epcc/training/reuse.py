@@ -30,7 +30,7 @@ def _meaning(task: TaskSpec) -> Iterator[tuple[str, object]]:
     yield "rate", f"{task.rate_hz:g} Hz"
     values = (value for values in task.observations.values() for value in values)
     yield "observed values", [f"{v.name} ({v.unit}, {v.role}{', angle' * v.angle})" for v in values]
-    yield "actions", [f"{v.name} ({v.unit}{', relative' * v.relative})" for v in task.action]
+    yield "actions", [f"{v.name} ({v.unit}{', relative' * v.relative}{', gripper' * v.gripper})" for v in task.action]
     yield (
         "cameras",
         {key: seen.model_dump(exclude={"objects"}, exclude_none=True) for key, seen in task.cameras.items()},
