@@ -54,7 +54,7 @@ def train_proposal(model: Model, settings: PlannerSettings, demonstrations: Step
         return (best + 0.5 * costs.mean(dim=1)).mean()
 
     model.train()  # the frozen networks, too, run in the faster precision
-    optimise(model.proposal, loss, steps, "Proposal", rate=0.01)
+    optimise(model.proposal, loss, steps, "Proposal", rate=0.01, carried=[robots])
     model.eval()
 
 

@@ -80,9 +80,6 @@ class Actions:
 
 class Observations:
     def __init__(self, task: TaskSpec, names: Mapping[str, str], robot: Robot, senses: Senses) -> None:
-        known = [*(value.name for value in task.observed), *(value.name for value in task.action), *task.cameras]
-        if unknown := [name for name in names if name not in known]:
-            raise ValueError(f"robot.names: the task has no {unknown[0]!r}. It has: {', '.join(known)}.")
         self._senses, units = senses, {**senses.units, **robot.units}
         self._cameras = {key: (names.get(key, key), camera) for key, camera in task.cameras.items()}
         self._vectors: dict[str, list[tuple[str, float]]] = {key: [] for key in task.observations}
