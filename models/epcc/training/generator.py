@@ -6,11 +6,16 @@ from torch import Tensor
 from epcc.models.actions import largest_motion
 from epcc.models.model import Model
 from epcc.training.optimise import optimise
+from epcc.training.retries import Retries
 from epcc.training.steps import Steps
 
 _SPAN_S = 3.2  # of demonstration that a contour covers
 _BATCH = 512
-_STRAY = 2.0  # spread of the starts that rejoin the path, in steps of the demonstrations
+# The spread of the starts that rejoin the path. The robot's is the wider at high rates, or contours would take their
+# aim from where the robot already is, and not from the objects.
+_STRAY = 2.0  # steps of the demonstrations
+_ROBOT_STRAY_S = 0.2
+_RETRIES = _BATCH // 8
 
 
 def train_generator(model: Model, demonstrations: Steps, steps: int) -> None:
@@ -25,8 +30,9 @@ def train_generator(model: Model, demonstrations: Steps, steps: int) -> None:
 
     step = encoder.balance(change)
     generator.step.copy_(step.clamp(min=0.02 * float(step.max()) + 1e-9))
+    spread = generator.step * (_STRAY + generator.robot * max(0.0, _ROBOT_STRAY_S * model.task.rate_hz - _STRAY))
     reach = torch.stack([encoder.balance(latents[point] - latents) for point in ahead.T])
-    generator.reach.copy_((reach + _STRAY * generator.step) * moves)
+    generator.reach.copy_((reach + spread) * moves)
     motions = model.actions.motion(demonstrations.previous, demonstrations.actions)
     generator.demonstrated_motion.copy_(largest_motion(motions) / model.actions.scale)
     generator.flow.features.fit(generator.condition(latents, change))
@@ -34,9 +40,14 @@ def train_generator(model: Model, demonstrations: Steps, steps: int) -> None:
     along = torch.arange(1, points + 1)[:, None] / points
     remaining = (1 - along * (1 + 3 * generator.robot)).clamp(min=0)
 
+    retries = Retries(model, demonstrations) if model.task.grips else None
+
     def loss() -> Tensor:
         batch = torch.randint(len(latents), (_BATCH,))
-        stray = torch.randn(_BATCH, encoder.size) * torch.rand(_BATCH, 1) * (_STRAY * 3**0.5 * generator.step * moves)
+        stray = torch.randn(_BATCH, encoder.size) * torch.rand(_BATCH, 1) * (3**0.5 * spread * moves)
+        if retries:
+            batch[:_RETRIES], gaps = retries.draw(_RETRIES)
+            stray[:_RETRIES] += gaps
         start = encoder(encoder.decode(latents[batch] + stray))  # puts angles back on the unit circle
         offsets = latents[ahead[batch]] + (start - latents[batch])[:, None] * remaining - start[:, None]
         heading = change[batch] + 0.3 * generator.step * torch.randn_like(start)

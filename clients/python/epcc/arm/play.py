@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from epcc.arm.robot import Vector
+from epcc.data.grips import is_shut
 
 _LEG_S = (0.3, 1.0)  # between changes of speed
 _DRIFT_S = 0.5  # how long a stray from the path lasts
@@ -31,9 +32,7 @@ class Paths:
         _, spreads, directions = np.linalg.svd(motions / self.scale * ~grips, full_matrices=False)
         shaping = directions.T * np.maximum(spreads / spreads[0], _SIDEWAYS) @ directions
         self.shaping = shaping * used  # turns white noise into noise like the demonstrations' motions
-        # A grip counts as shut when it is far from where demonstrations start.
-        away = np.abs(points - np.median(points[ends - lengths], axis=0))
-        self.shut = (away > 0.5 * np.ptp(points, axis=0))[:, grips & used].any(axis=1)
+        self.shut = is_shut(points[:, grips], ends - lengths)
         changes = np.union1d(np.flatnonzero(np.diff(self.shut)) + 1, [0, *ends])
         self.halfway = (changes[:-1] + changes[1:]) // 2
         self.halfway = self.halfway[self.shut[self.halfway] | (changes[1:] <= self.last[self.halfway])]
