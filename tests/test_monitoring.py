@@ -8,6 +8,7 @@ import socket
 import subprocess
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
@@ -147,9 +148,10 @@ def test_the_drift_alert_tells_the_slippery_table_from_the_plain_one(monitored, 
     starts = (start_seed(Purpose.REPORT, 0, episode) for episode in itertools.count())
 
     def push_until(query, table, faults=None):
-        with Rig(TASKS[table], GrpcLink([monitored.address]), faults, model="pusht") as rig:
+        # On the wrong table the planner soon holds, and the rest of the episode would show nothing.
+        with Rig(replace(TASKS[table], limit_s=11), GrpcLink([monitored.address]), faults, model="pusht") as rig:
             for _ in polling():
-                for start in itertools.islice(starts, 3 if table == "pusht" else 1):
+                for start in itertools.islice(starts, 3):
                     rig.run(start)
                 if prometheus.values(query):
                     return

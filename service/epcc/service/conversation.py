@@ -135,7 +135,7 @@ class Conversation:
             if plan.misfit.error is not None:
                 chunk.resume.error.CopyFrom(pack(plan.misfit.error))
         if plan and plan.hold_reason:
-            plan, chunk.hold_reason = None, plan.hold_reason
+            chunk.hold_reason, plan = plan.hold_reason, None
         if plan and not (np.isfinite(plan.actions).all() and math.isfinite(sum(plan.cost_terms.values()))):
             plan, chunk.hold_reason = None, "The model's prediction is not finite."
         for step in range(self._profile.horizon):

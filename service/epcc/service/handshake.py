@@ -29,7 +29,7 @@ def describe_task(name: str, profile: Profile) -> pb.Task:
         chunk_steps=profile.horizon,
         replan_steps=profile.replan_steps,
         max_committed_steps=profile.max_committed,
-        demonstration_s=profile.demonstration_s,
+        demonstration_s=profile.demonstration_s or 0.0,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 _Z = 1.96
 
@@ -33,12 +34,29 @@ class Scores:
         )
 
 
+def rates(completions_s: Sequence[float | None], hold_s: float, limit_s: float) -> NDArray[np.float64]:
+    """Each episode's throughput."""
+    return np.array([-1 / limit_s if time is None else 1 / (time + hold_s) for time in completions_s])
+
+
+def gain(
+    before_s: Sequence[float | None], after_s: Sequence[float | None], hold_s: float, limit_s: float
+) -> tuple[float, Interval]:
+    """The rise in throughput between two runs on the same starts. Pairing them takes out the starts' own spread."""
+    mean, error = _mean(rates(after_s, hold_s, limit_s) - rates(before_s, hold_s, limit_s))
+    return mean, (mean - _Z * error, mean + _Z * error)
+
+
+def _mean(values: NDArray[np.float64]) -> tuple[float, float]:
+    """And its standard error."""
+    return float(values.mean()), float(values.std(ddof=min(1, len(values) - 1))) / math.sqrt(len(values))
+
+
 def score(completions_s: Sequence[float | None], hold_s: float, limit_s: float) -> Scores:
     """`completions_s` has, for each episode, when its successful hold began, or None for a failure."""
     count = len(completions_s)
     times = np.array([time for time in completions_s if time is not None])
-    rates = np.concatenate([1 / (times + hold_s), np.full(count - len(times), -1 / limit_s)])
-    throughput, error = float(rates.mean()), float(rates.std(ddof=min(1, count - 1))) / math.sqrt(count)
+    throughput, error = _mean(rates(completions_s, hold_s, limit_s))
 
     share, slack = len(times) / count, _Z**2 / count
     centre, half = share + slack / 2, math.sqrt(slack * share * (1 - share) + slack**2 / 4)

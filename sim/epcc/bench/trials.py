@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, field
-from typing import Self, Unpack
+from typing import Protocol, Self, Unpack
 
 import numpy as np
 from tqdm import trange
@@ -14,8 +14,24 @@ from epcc.client import Options, Session
 from epcc.client.link import Link
 from epcc.data.episodes import Floats
 from epcc.sim.observation import Observation
-from epcc.sim.tasks import Purpose, SimTask, start_seed
+from epcc.sim.tasks import Environment, Purpose, SimTask, start_seed
 from epcc.v1 import planner_pb2 as pb
+
+
+class Course(Protocol):
+    """An environment and how it is scored, as in `SimTask`. Every `info` has `is_success`."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def rate_hz(self) -> float: ...
+    @property
+    def limit_s(self) -> float: ...
+    @property
+    def hold_s(self) -> float: ...
+    @property
+    def settle_s(self) -> float: ...
+    def make(self) -> Environment: ...
 
 
 @dataclass(frozen=True)
@@ -51,7 +67,7 @@ class Rig:
 
     def __init__(
         self,
-        task: SimTask,
+        task: Course,
         link: Link,
         faults: Faults | None = None,
         model: str | None = None,
@@ -85,22 +101,23 @@ class Rig:
         camera = FaultyCamera(self._faults.camera, np.random.default_rng([start, 2]))
         self._session.reset(start if noise_seed is None else noise_seed)
         observation, info = self._environment.reset(seed=start)
+        terminated = truncated = False
 
         def act() -> None:
-            nonlocal observation, info
+            nonlocal observation, terminated, truncated, info
             trial.observations.append(observation)
             trial.actions.append(self._session.act(self._sense(observation, sensor, camera)))
             trial.chunks.append(self._session.chunk)
-            observation, _, _, _, info = self._environment.step(trial.actions[-1])
+            observation, _, terminated, truncated, info = self._environment.step(trial.actions[-1])
             self._network.tick(1 / task.rate_hz)
 
         since = 0
         for step in itertools.count():
             since = since if info["is_success"] else step + 1
-            if step - since >= hold_steps:
+            if step - since >= hold_steps or (terminated and info["is_success"]):  # the environment has the last word
                 trial.completion_s = since / task.rate_hz
                 break
-            if since + hold_steps > last_step:  # too late for a whole hold
+            if terminated or truncated or since + hold_steps > last_step:  # too late for a whole hold
                 return trial
             act()
         for _ in range(round(task.settle_s * task.rate_hz)):
@@ -125,6 +142,8 @@ class Rig:
         return Evaluation(scores, completions, round_trip_ms, held / steps, float(np.mean(placed)) if placed else None)
 
     def _sense(self, observation: Observation, sensor: np.random.Generator, camera: FaultyCamera) -> Observation:
+        if not isinstance(self.task, SimTask):  # only the built-in tasks know how to spoil theirs
+            return observation
         sensed = dict(observation)
         for key, unit in self.task.noise_unit.items():
             if self._faults.noise and key in sensed:
