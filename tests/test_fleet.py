@@ -116,9 +116,10 @@ def test_floods_and_stalls_up_to_the_limits_leave_the_others_served_under_a_memo
     with ThreadPoolExecutor(6) as pool, connect(empty.address, "pusht", realtime=False) as planner:
         floods = pool.map(flood, [0, 1] * 3)
         while time.monotonic() < until:
+            planner.reset(0)  # a robot that never moves is soon held
             planner.act({"state": STATE})
+            assert not planner.held_steps
         list(floods)
-        assert not planner.held_steps
     assert empty.process.poll() is None
 
 

@@ -19,7 +19,6 @@ PLAN_SECONDS = Histogram(
 )
 QUEUE_WAIT = Histogram("epcc_queue_wait_seconds", "From a query's arrival until planning.", ["task"], buckets=_SECONDS)
 PLANS = Counter("epcc_plans", 'Answers, by search budget: "full", "lean", or "none" for a hold.', ["task", "budget"])
-SLOWED_PLANS = Counter("epcc_slowed_plans", "Plans that were slowed because the model predicts badly.", ["task"])
 DEADLINE_MISSES = Counter("epcc_deadline_misses", "Answers that took longer than the committed actions last.", ["task"])
 BATCH_SIZE = Histogram("epcc_batch_size", "Queries that were planned together.", buckets=(1, 2, 4, 8, 16))
 STREAMS = Gauge("epcc_streams", "Admitted streams.", ["task"])

@@ -131,7 +131,6 @@ def _measure(job: Job, chunk: pb.Chunk, started: float) -> None:
     for stage, seconds in (*chunk.timings_s.items(), ("total", took_s)):
         metrics.series(metrics.PLAN_SECONDS, task, stage).observe(seconds)
     metrics.series(metrics.PLANS, task, "none" if chunk.hold_reason else "lean" if chunk.lean else "full").inc()
-    metrics.series(metrics.SLOWED_PLANS, task).inc(bool(chunk.slow_reason))
     metrics.series(metrics.DEADLINE_MISSES, task).inc(0 < chunk.first_step - chunk.step < took_s * profile.task.rate_hz)
     if "contouring" in chunk.cost_terms:
         metrics.series(metrics.CONTOURING_ERROR, task).observe(
