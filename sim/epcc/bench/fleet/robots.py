@@ -66,12 +66,21 @@ class Replayer:
     def __init__(self, session: Session, link: Link, observations: Sequence[Observation]) -> None:
         self.session, self.cycles = session, list[Cycle]()
         self._link, self._observations = link, itertools.cycle(enumerate(observations))
+        send = link.send
+
+        def forget_misfit(request: pb.PlanRequest) -> None:
+            """It does not follow its plans, so the planner would hold it, which costs less than planning."""
+            if request.query.resume.misfit:
+                del request.query.resume.misfit[:]
+            send(request)
+
+        link.send = forget_misfit  # type: ignore[method-assign]
 
     def step(self) -> None:
         step, observation = next(self._observations)
         if not step:
             self.cycles.append(Cycle(self._link.now(), over=True))
-            self.session.reset()
+            self.session.reset(len(self.cycles))
         held = self.session.held_steps
         self.session.act(observation)
         self.cycles[-1].steps += 1
