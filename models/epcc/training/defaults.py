@@ -1,10 +1,14 @@
 """The planner settings that a new model starts with."""
 
 from epcc.models.settings import PlannerSettings
+from epcc.models.task import TaskSpec
 
-_SLIPPERY_STEPS = 6.0
-# Tuned where objects coast for _SLIPPERY_STEPS: a push cannot be taken back there, so haste and noise cost more.
-_SLIPPERY: dict[str, dict[str, float]] = {
+Changes = dict[str, dict[str, float]]
+
+_HORIZON_S, _REPLAN_S = 0.4, 0.1  # at the least
+_SLIPPERY_STEPS = 1.5
+# Where objects coast, a push cannot be taken back, so haste and noise cost more.
+_SLIPPERY: Changes = {
     "cost": {
         "max_progress": 0.2,
         "robot_weight": 0.65,
@@ -14,15 +18,27 @@ _SLIPPERY: dict[str, dict[str, float]] = {
     },
     "search": {"samples": 64, "first_noise": 0.3, "last_noise": 0.06},
 }
+# And a model that has seen little of it would be led astray by its own mistakes.
+_WARY: Changes = {"cost": {"progress_weight": 4.0, "smoothness_weight": 1.0, "doubt_weight": 15.0}}
+_WARY_SCARCITY = 4.0
+# A grasp forgives a centimetre, where a push forgives several.
+_GRASPING: Changes = {
+    "cost": {"progress_weight": 4.0, "robot_weight": 2.0, "doubt_weight": 10.0},
+    "search": {"first_noise": 0.6, "last_noise": 0.2},
+}
 
 
-def default_settings(coasting_steps: float) -> PlannerSettings:
-    """The plain defaults where nothing coasts, shading geometrically into the slippery ones."""
-    share = min(1.0, coasting_steps / _SLIPPERY_STEPS)
-    fields = PlannerSettings().model_dump()
-    for group, values in _SLIPPERY.items():
-        for name, slippery in values.items():
-            blend = fields[group][name] ** (1 - share) * slippery**share
-            fields[group][name] = round(blend) if isinstance(slippery, int) else round(blend, 3)
+def default_settings(task: TaskSpec, coasting_steps: float = 0.0, scarcity: float = 1.0) -> PlannerSettings:
+    """The plain defaults, shading geometrically into the others. See `Clips.scarcity`."""
+    fields, slippery = PlannerSettings().model_dump(), min(1.0, coasting_steps / _SLIPPERY_STEPS)
+    wary = slippery * min(1.0, (scarcity - 1) / (_WARY_SCARCITY - 1))
+    for changes, share in ((_SLIPPERY, slippery), (_WARY, wary), (_GRASPING, bool(task.grips))):
+        for group, values in changes.items():
+            for name, value in values.items():
+                blend = fields[group][name] ** (1 - share) * value**share
+                fields[group][name] = round(blend) if isinstance(value, int) else round(blend, 3)
+    rate_hz = min(task.rate_hz, 100)
+    fields["replan_steps"] = max(fields["replan_steps"], round(_REPLAN_S * rate_hz))
+    fields["cost"]["horizon"] = max(fields["cost"]["horizon"], round(_HORIZON_S * rate_hz))
     fields["cost"]["coasting_steps"] = round(coasting_steps, 2)
     return PlannerSettings.model_validate(fields)

@@ -54,6 +54,7 @@ def train(
 ) -> Trained:
     """A task with cameras needs its trained `eyes`, or an `earlier` bundle, whose world model is then reused too."""
     steps = scaled(effort)
+    default_settings(task).changed(task.planner)  # a clash is better found now than after minutes of training
     shape = task.shape.model_copy(update={"world": earlier.manifest.shape.world}) if earlier else task.shape
     with repeatable(seed):
         if earlier:
@@ -72,7 +73,7 @@ def train(
         held_out = Clips(model, lessons, held_out=True)
 
         with generator_training(model, shown, steps(_GENERATOR_STEPS), seed, work / "generator"):
-            settings = earlier.manifest.planner if earlier else _learn_world(model, lessons, steps(_WORLD_STEPS), work)
+            settings = earlier.manifest.planner if earlier else _learn_world(model, lessons, effort, work)
         errors, changes = prediction_errors(model, held_out)
         settings = settings.changed(task.planner)
         with (work / "proposal").checkpoints():
@@ -120,12 +121,13 @@ def _read(model: Model, episodes: Episodes, work: Work) -> Steps:
     return read_steps(interleaved(episodes), model.task)
 
 
-def _learn_world(model: Model, play: Steps, steps: int, work: Work) -> PlannerSettings:
+def _learn_world(model: Model, play: Steps, effort: float, work: Work) -> PlannerSettings:
     """Returns the planner's settings that suit it."""
     clips = Clips(model, play, held_out=False)
+    needed = max(1.0, effort) / clips.scarcity**0.5  # more passes over a little play teach nothing
     with (work / "world").checkpoints():
-        train_world(model, clips, steps)
-    return default_settings(coasting_steps(model, clips))
+        train_world(model, clips, scaled(min(effort, needed))(_WORLD_STEPS))
+    return default_settings(model.task, coasting_steps(model, clips), clips.scarcity)
 
 
 def _medians(model: Model, errors: Tensor) -> dict[str, tuple[float, ...]]:

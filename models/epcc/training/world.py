@@ -12,6 +12,8 @@ from epcc.training.steps import Steps
 _UNROLL = 2
 _BATCH = 512
 _DOUBT = 0.2  # weight of learning its own error
+_PLENTY = 280_000  # clips; with fewer, a network must be kept from learning them by heart
+_DECAY, _MOST_DECAY = 0.02, 0.1
 _HELD_OUT_SHARE = 0.03
 _HELD_OUT_HORIZON = 8
 
@@ -28,6 +30,11 @@ class Clips:
         self._rows = rows[(rows[:, -1] > rows[:, -2]) & ((rows[:, 0] >= split) == held_out)]
         if not len(self._rows):
             raise DataError(f"Play needs two or more episodes, each of more than {_HELD_OUT_HORIZON} steps.")
+
+    @property
+    def scarcity(self) -> float:
+        """How many times more of them would be plenty; at least 1."""
+        return max(1.0, _PLENTY / len(self._rows))
 
     def draw_rows(self, count: int) -> Tensor:
         """(count, K + H) consecutive rows of the play."""
@@ -46,7 +53,8 @@ def train_world(model: Model, clips: Clips, steps: int) -> None:
     world.fit_linear(state, actions[0], latents[0])
     model.inverse.fit(torch.cat([world.latent(state), *latents[: model.inverse.span - 1]], dim=1), actions[0])
     weights = change_weights(model, clips)
-    optimise(world, lambda: prediction_loss(world, *clips.draw(_BATCH), weights), steps, "World model")
+    decay = min(_MOST_DECAY, _DECAY * clips.scarcity**0.8)
+    optimise(world, lambda: prediction_loss(world, *clips.draw(_BATCH), weights), steps, "World model", decay=decay)
 
 
 def change_weights(model: Model, clips: Clips) -> Tensor:

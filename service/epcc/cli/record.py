@@ -33,7 +33,7 @@ def run(options: Namespace) -> None:
     recorder = Recorder(options.out, task.rate_hz, task.names)
     with ExitStack() as stack:
         arm = stack.enter_context(Arm(task, options.task.parent, options.simulated_time))
-        planner = stack.enter_context(connect_arm(arm, options, options.pace)) if options.server else None
+        planner = stack.enter_context(connect_arm(arm, options, arm.settings.pace)) if options.server else None
         # A later session must not repeat an earlier one's moves.
         player = Player(arm, demonstrations, options.pace, (options.seed, len(recorder.lengths)), planner, tell)
         tell(f"Playing for {options.minutes:g} min, from {player.pace:g}× up to {options.pace:g}× their pace.")

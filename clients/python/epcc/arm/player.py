@@ -20,7 +20,7 @@ _EPISODE_S = 20.0
 _FIRST_PACE = 0.5
 _RAMP_S = 120.0  # of play, from the first pace to the full one
 _SETBACK_S = 30.0  # of that ramp, for each stop that needed the operator
-_PLANNED_S, _BLIND_S = (1.5, 4.0), (0.3, 1.2)  # how long each has its turn
+_PLANNED_S, _BLIND_S = (3.0, 6.0), (0.3, 0.8)  # how long each has its turn
 _REST_S = 0.3  # episodes must start at rest
 _SHORTEST = 10  # steps that are worth keeping
 
@@ -99,8 +99,6 @@ class Player:
             hold = last * absolute
             if planner:
                 motion = planner.act(observation) - hold
-                if self.pace < self._full_pace:  # a planner ramps up too
-                    motion *= np.where(self._touch.grips, 1, self.pace / self._full_pace)
             else:
                 motion = self._blind.step(self.pace, self._touch.has_object) - place
             last = (hold + motion.clip(-max_motion, max_motion)).clip(self._low, self._high)
