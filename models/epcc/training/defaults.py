@@ -21,6 +21,8 @@ _SLIPPERY: Changes = {
 # And a model that has seen little of it would be led astray by its own mistakes.
 _WARY: Changes = {"cost": {"progress_weight": 4.0, "smoothness_weight": 1.0, "doubt_weight": 15.0}}
 _WARY_SCARCITY = 4.0
+# Without play, the demonstrated path of the robot is all that can be trusted.
+_UNPLAYED: Changes = {"cost": {"robot_weight": 2.0}}
 # A grasp forgives a centimetre, where a push forgives several.
 _GRASPING: Changes = {
     "cost": {"progress_weight": 4.0, "robot_weight": 2.0, "doubt_weight": 10.0},
@@ -28,11 +30,14 @@ _GRASPING: Changes = {
 }
 
 
-def default_settings(task: TaskSpec, coasting_steps: float = 0.0, scarcity: float = 1.0) -> PlannerSettings:
+def default_settings(
+    task: TaskSpec, coasting_steps: float = 0.0, scarcity: float = 1.0, played: bool = True
+) -> PlannerSettings:
     """The plain defaults, shading geometrically into the others. See `Clips.scarcity`."""
     fields, slippery = PlannerSettings().model_dump(), min(1.0, coasting_steps / _SLIPPERY_STEPS)
     wary = slippery * min(1.0, (scarcity - 1) / (_WARY_SCARCITY - 1))
-    for changes, share in ((_SLIPPERY, slippery), (_WARY, wary), (_GRASPING, bool(task.grips))):
+    shares = [(_SLIPPERY, slippery), (_WARY, wary)] if played else [(_SLIPPERY, 1), (_WARY, 1), (_UNPLAYED, 1)]
+    for changes, share in [*shares, (_GRASPING, bool(task.grips))]:
         for group, values in changes.items():
             for name, value in values.items():
                 blend = fields[group][name] ** (1 - share) * value**share

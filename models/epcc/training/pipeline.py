@@ -73,7 +73,7 @@ def train(
         held_out = Clips(model, lessons, held_out=True)
 
         with generator_training(model, shown, steps(_GENERATOR_STEPS), seed, work / "generator"):
-            settings = earlier.manifest.planner if earlier else _learn_world(model, lessons, effort, work)
+            settings = earlier.manifest.planner if earlier else _learn_world(model, lessons, bool(play), effort, work)
         errors, changes = prediction_errors(model, held_out)
         settings = settings.changed(task.planner)
         with (work / "proposal").checkpoints():
@@ -121,13 +121,13 @@ def _read(model: Model, episodes: Episodes, work: Work) -> Steps:
     return read_steps(interleaved(episodes), model.task)
 
 
-def _learn_world(model: Model, play: Steps, effort: float, work: Work) -> PlannerSettings:
+def _learn_world(model: Model, lessons: Steps, played: bool, effort: float, work: Work) -> PlannerSettings:
     """Returns the planner's settings that suit it."""
-    clips = Clips(model, play, held_out=False)
+    clips = Clips(model, lessons, held_out=False)
     needed = max(1.0, effort) / clips.scarcity**0.5  # more passes over a little play teach nothing
     with (work / "world").checkpoints():
         train_world(model, clips, scaled(min(effort, needed))(_WORLD_STEPS))
-    return default_settings(model.task, coasting_steps(model, clips), clips.scarcity)
+    return default_settings(model.task, coasting_steps(model, clips), clips.scarcity, played)
 
 
 def _medians(model: Model, errors: Tensor) -> dict[str, tuple[float, ...]]:

@@ -24,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from epcc.arm.arm import Arm
-    from epcc.arm.player import Player
+    from epcc.arm.player import GUIDE_PACE, Player
     from epcc.arm.recording import record
     from epcc.data.recorder import Recorder
 
@@ -33,7 +33,8 @@ def run(options: Namespace) -> None:
     recorder = Recorder(options.out, task.rate_hz, task.names)
     with ExitStack() as stack:
         arm = stack.enter_context(Arm(task, options.task.parent, options.simulated_time))
-        planner = stack.enter_context(connect_arm(arm, options, arm.settings.pace)) if options.server else None
+        calm = GUIDE_PACE * arm.settings.pace
+        planner = stack.enter_context(connect_arm(arm, options, calm)) if options.server else None
         # A later session must not repeat an earlier one's moves.
         player = Player(arm, demonstrations, options.pace, (options.seed, len(recorder.lengths)), planner, tell)
         tell(f"Playing for {options.minutes:g} min, from {player.pace:g}× up to {options.pace:g}× their pace.")

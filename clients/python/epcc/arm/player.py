@@ -16,6 +16,7 @@ from epcc.arm.wiring import Observation
 from epcc.client import Session
 from epcc.data.episodes import Episodes, Floats
 
+GUIDE_PACE = 0.5  # of the task file's: a hasty planner knocks things to the edges, where they teach little
 _EPISODE_S = 20.0
 _FIRST_PACE = 0.5
 _RAMP_S = 120.0  # of play, from the first pace to the full one
@@ -87,18 +88,21 @@ class Player:
         planner = None
         for step in range(math.ceil(seconds * rate_hz)):
             observations.append(observation := arm.observe())
-            if step == turn_ends:
-                planner = None if planner else self._planner
+            self._touch.feel(observation, last)
+            # Blind play needs no guide while it has the object, and a planner has nothing to add at the contour's end.
+            finished = planner and (self._touch.has_object or (planner.chunk and planner.chunk.at_end))
+            if not step or finished or (self._planner and step >= turn_ends and not self._touch.has_object):
+                planner = None if planner or self._touch.has_object else self._planner
                 place = self._places.of(observation, last)
                 self._blind.begin(place)
                 if planner:
                     plan_from_here(arm, planner, int(self._random.integers(2**63)))
-                if self._planner:
-                    turn_ends += max(1, round(rate_hz * self._random.uniform(*(_PLANNED_S if planner else _BLIND_S))))
-            self._touch.feel(observation, last)
+                turn_ends = step + max(1, round(rate_hz * self._random.uniform(*(_PLANNED_S if planner else _BLIND_S))))
             hold = last * absolute
             if planner:
                 motion = planner.act(observation) - hold
+                if planner.halted:  # the next turn would set off by itself
+                    raise Held(planner.halted, needs_operator=True)
             else:
                 motion = self._blind.step(self.pace, self._touch.has_object) - place
             last = (hold + motion.clip(-max_motion, max_motion)).clip(self._low, self._high)

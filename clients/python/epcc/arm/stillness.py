@@ -9,6 +9,7 @@ from epcc.arm.wiring import Observation
 from epcc.data.episodes import Episodes
 
 _STILL = 0.2  # of the objects' spread over the demonstrations
+_GRASPING_EPISODES = 3  # a blind hand takes a while to find anything
 _CONTRAST = 25  # of 255: less than this is noise
 _FEWEST_PIXELS = 5
 _NUDGE = 0.4  # of the pixels that change when things have really moved
@@ -27,9 +28,19 @@ class Stillness:
             for key, picks in self._objects.items()
         }
         self._view: Observation | None = None  # from home
-        self._most_changed = 0
+        self._most_changed = self._still_episodes = 0
+        self._patience = _GRASPING_EPISODES if arm.task.grips else 1
 
     def lasted(self, episode: Sequence[Observation]) -> bool:
+        """Call it after each episode."""
+        self._still_episodes = self._still_episodes + 1 if self._is_still(episode) else 0
+        return self._still_episodes >= self._patience
+
+    def forget(self) -> None:
+        """Call at home, after a reset."""
+        self._view, self._still_episodes = self._arm.observe(), 0
+
+    def _is_still(self, episode: Sequence[Observation]) -> bool:
         """For tracked objects, through the episode's second half. For cameras, from one visit home to the next."""
         if self._objects:
             late = episode[len(episode) // 2 :]
@@ -49,7 +60,3 @@ class Stillness:
         )
         self._most_changed = max(self._most_changed, changed)
         return changed < max(_FEWEST_PIXELS, _NUDGE * self._most_changed)
-
-    def forget(self) -> None:
-        """Call at home, after a reset."""
-        self._view = self._arm.observe()

@@ -58,7 +58,6 @@ class Touch:
 
     def __init__(self, task: BaseTaskFile, demonstrations: Episodes) -> None:
         self.has_object = False  # when it was last shut
-        self.grips = np.array([value.gripper for value in task.action])
         self._wait, self._shut_steps = _CLOSING_S * task.rate_hz, 0
         self._follower = None
         for column, value in enumerate(task.action):
