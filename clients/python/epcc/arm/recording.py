@@ -23,18 +23,20 @@ class Progress:
     coverage: Coverage
 
     @property
-    def enough(self) -> bool:
-        moving = self.moving_minutes is None or 60 * self.moving_minutes >= _MOVING_S
-        return moving and self.coverage.covered >= ENOUGH and self.coverage.pace >= _FAST_ENOUGH
+    def enough(self) -> bool | None:
+        """None if it is enough of the robot's own motion, and nothing tells about any objects."""
+        if self.coverage.covered < ENOUGH or self.coverage.pace < _FAST_ENOUGH:
+            return False
+        return None if self.moving_minutes is None else 60 * self.moving_minutes >= _MOVING_S
 
     def summary(self) -> str:
         words = f"{self.minutes:.0f} min: at {self.coverage.pace:.1f}× their pace, play covers "
         words += f"{self.coverage.covered:.0%} of the demonstrations"
         if self.moving_minutes is None:
-            verdict = " That is enough of the arm; `epcc train` will tell about the objects."
-            return f"{words}.{verdict * self.enough}"
+            enough = " That is enough of the arm's own motion; only `epcc train` can tell about objects."
+            return f"{words}.{enough * (self.enough is None)}"
         words += f", and has moved an object for {self.moving_minutes:.1f} of {_MOVING_S / 60:.0f} min."
-        return words + " That is enough to train on." * self.enough
+        return words + " That is enough to train on." * bool(self.enough)
 
 
 def record(

@@ -56,6 +56,11 @@ def find_palettes(frames: Tensor, lookalikes: Tensor, background: Tensor) -> lis
     return palettes
 
 
+def robot_mismatch(frames: Tensor, lookalikes: Tensor) -> float:
+    """The share of pixels that lookalikes get wrong. Objects add the same to it, whichever those are."""
+    return float(_differs(frames[:, None], lookalikes).float().mean())
+
+
 def densest(masks: Tensor, radius: int) -> Tensor:
     """(B, 1, H, W) → (B, 2): the x and y about which a square of that radius holds the most."""
     rows, columns = (

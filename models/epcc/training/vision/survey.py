@@ -9,12 +9,13 @@ from tqdm import tqdm
 
 from epcc.data.episodes import DataError, Episodes
 from epcc.models.task import Camera, SeenObject
-from epcc.training.vision.palettes import find_palettes
+from epcc.training.vision.palettes import find_palettes, robot_mismatch
 from epcc.training.vision.sprites import Sprite
 
 _RUN = 100  # consecutive frames that are sampled together
 _STUDIED = 500  # frames in which objects are discovered
 _LOOKALIKES = 3
+_LAGS = (0, 0.4, 0.8, 1.2, 1.6, 2, 3, 4, 6)  # steps
 _STILL = 1.0  # px
 
 
@@ -66,9 +67,18 @@ def survey(name: str, camera: Camera, play: Episodes, robot: Tensor, runs: list[
 def _discover(name: str, frames: Tensor, robot: Tensor, episodes: Tensor) -> list[Sprite]:
     studied = torch.randperm(len(frames))[:_STUDIED]
     background = frames[studied].median(dim=0).values
-    distances = torch.cdist(robot[studied], robot).masked_fill_(episodes[studied, None] == episodes, torch.inf)
-    lookalikes = frames[distances.topk(_LOOKALIKES, largest=False).indices]
-    if not (palettes := find_palettes(frames[studied], lookalikes, background)):
+
+    def lookalikes(rows: Tensor, lag: float) -> Tensor:
+        """(rows, k, H, W, 3) from other episodes, with the robot where it was so many steps before each row."""
+        whole = int(lag)
+        shown = robot.roll(whole, 0).lerp(robot.roll(whole + 1, 0), lag - whole)
+        distances = torch.cdist(shown[rows], shown).masked_fill_(episodes[rows, None] == episodes, torch.inf)
+        return frames[distances.topk(_LOOKALIKES, largest=False).indices]
+
+    # A camera lags, and a fast robot that is not where its state says would pass for an object.
+    few = studied[: _STUDIED // 4]
+    lag = min(_LAGS, key=lambda lag: robot_mismatch(frames[few], lookalikes(few, lag)))
+    if not (palettes := find_palettes(frames[studied], lookalikes(studied, lag), background)):
         raise DataError(
             f"The latent of camera {name!r} would be collapsed: nothing in its play varies, apart from what the robot's"
             " own state explains. Check that the camera works, that it sees the objects, that their colours differ from"
