@@ -12,6 +12,8 @@ _OPTIONS = {
     "episodes": (between(int, 2), "N", "of each setting"),
     "robots": (between(int, 1, 10_000), "N", "in the fleet"),
     "seconds": (between(float, 1, 3600), "S", "of each trial"),
+    "pace": (between(float, 0.01), "P", "as for `epcc run`"),
+    "delay_ms": (between(float, 0, 2000), "MS", "the network's whole round trip"),
     "minutes": (between(float, 0.1), "M", "of the run"),
 }
 # Each one's module, what it measures, and the defaults of the options that its `run_benchmark` takes.
@@ -35,6 +37,11 @@ _BENCHMARKS: dict[str, tuple[str, str, dict[str, float]]] = {
     "faults": ("fleet.faults", "robots under failing replicas, Redis, links and models", {"robots": 40, "seconds": 4}),
     "soak": ("fleet.soak", "a server's memory with robots coming and going", {"robots": 20, "minutes": 20}),
     "torchserve": ("torchserve_bench", "a plan through TorchServe beside one through gRPC", {"episodes": 50}),
+    "arm": (
+        "arm.timed",
+        "a model on a stand-in arm, in real time over a slow network",
+        {"episodes": 200, "pace": 1, "delay_ms": 100},
+    ),
     "cache": ("fleet.cache", "the contour cache's hits, time and cost in throughput", {"episodes": 300}),
 }
 
@@ -46,10 +53,18 @@ def configure(parser: ArgumentParser) -> None:
         for option, default in defaults.items():
             kind, metavar, meaning = _OPTIONS[option]
             benchmark.add_argument(
-                f"--{option}", type=kind, default=default, metavar=metavar, help=f"{meaning} (default: {default})"
+                f"--{option.replace('_', '-')}",
+                type=kind,
+                default=default,
+                metavar=metavar,
+                help=f"{meaning} (default: {default})",
             )
         add_seed(benchmark, "picks the starts")
         add_json(benchmark)
+    arm = benchmarks.choices["arm"]
+    arm.add_argument("task_file", type=Path, metavar="TASK_FILE", help="from `epcc stand-in`")
+    arm.add_argument("--bundle", type=Path, required=True, metavar="DIR", help="from `epcc train`")
+    arm.add_argument("--imitation", action="store_true", help="the bundle is from `epcc train --method dp`")
     solver = benchmarks.choices["solver"]
     solver.add_argument(
         "--out", type=Path, default=Path("solver-bench.png"), metavar="PATH", help="default: solver-bench.png"
@@ -66,7 +81,8 @@ def run(options: Namespace) -> None:
 
         print(json.dumps(tune_peers(options.episodes, options.seed), indent=1))
         return
-    given = {option: getattr(options, option) for option in (*defaults, "seed")}
+    others = ("task_file", "bundle", "imitation") if options.benchmark == "arm" else ()
+    given = {option: getattr(options, option) for option in (*defaults, *others, "seed")}
     result = import_module(f"epcc.bench.{module}").run_benchmark(**given)
     summary = result.summary()
     if options.benchmark == "solver":

@@ -86,6 +86,9 @@ def run_cycle(
         except Held as held:
             if log:
                 log.split()
+            if session.chunk and session.chunk.hold_reason and not held.needs_operator:
+                # Planning afresh lets a model that no longer fits try again, which is for the operator to decide.
+                held = Held(f"{held.reason}, and the planner says: {session.chunk.hold_reason}", needs_operator=True)
             _recover(arm, held)
             _patiently(arm, lambda: arm.move(arm.last_action))  # the operator may have moved what no action sets
             held_steps += session.held_steps + round((arm.now() - stepped_at) * arm.task.rate_hz)

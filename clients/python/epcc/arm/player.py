@@ -89,8 +89,8 @@ class Player:
         for step in range(math.ceil(seconds * rate_hz)):
             observations.append(observation := arm.observe())
             self._touch.feel(observation, last)
-            # Blind play needs no guide while it has the object, and a planner has nothing to add at the contour's end.
-            finished = planner and (self._touch.has_object or (planner.chunk and planner.chunk.at_end))
+            # Blind play needs no guide while it has the object.
+            finished = planner and (self._touch.has_object or _has_stopped(planner))
             if not step or finished or (self._planner and step >= turn_ends and not self._touch.has_object):
                 planner = None if planner or self._touch.has_object else self._planner
                 place = self._places.of(observation, last)
@@ -122,3 +122,7 @@ class Player:
         self.resets += 1
         self._arm.reset_scene(reason)
         self._stillness.forget()
+
+
+def _has_stopped(planner: Session) -> bool:
+    return bool(planner.chunk and (planner.chunk.at_end or planner.chunk.hold_reason))
