@@ -9,6 +9,7 @@ import pytest
 import toy
 from hypothesis import settings
 
+import epcc.sim  # noqa: F401  It picks how MuJoCo draws, before any test imports that.
 from epcc.bench.launch import running_server
 from epcc.cli.main import main
 from epcc.client.link import GrpcLink

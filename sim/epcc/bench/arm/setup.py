@@ -16,6 +16,7 @@ from epcc.data.files import replacing
 from epcc.data.frames import Frames
 from epcc.data.replay import check_unused, write_replay
 from epcc.sim import stand_in
+from epcc.sim.pusht_layout import RATE_HZ
 from epcc.sim.stand_in.pushing import Pushing, to_metres
 from epcc.sim.stand_in.sensors import TYPICAL_AGE_S, Camera
 from epcc.sim.stand_in.teleoperator import pick_and_place
@@ -42,11 +43,10 @@ def set_up_pushing(folder: Path, push_t: Path) -> None:
             tool, block = to_metres(state[:, :2]), to_metres(state[:, 2:])
             steps = np.arange(len(state))
             moving = np.column_stack([tool, block[:, :2], np.unwrap(block[:, 2])])
-            lagging = np.array(
-                [np.interp(steps - TYPICAL_AGE_S * (shown.rate_hz or 1), steps, one) for one in moving.T]
-            )
+            lagging = np.array([np.interp(steps - TYPICAL_AGE_S * RATE_HZ, steps, one) for one in moving.T])
             return replace(
                 shown,
+                rate_hz=RATE_HZ,
                 observations={"tool": tool.astype(np.float32), "block": block.astype(np.float32)},
                 actions=to_metres(shown.actions[rows].astype(float)).astype(np.float32),
                 ends=np.array([len(state)]),

@@ -111,9 +111,9 @@ def _scene() -> mujoco.MjSpec:
     parts = METRES * np.array(layout.BLOCK_PARTS, float)
     areas = np.ptp(parts, axis=1).prod(axis=1)
     for part, area in zip(parts, areas, strict=True):
-        size, mass = (*np.ptp(part, axis=0) / 2, _BLOCK_HEIGHT / 2), _BLOCK_MASS * area / areas.sum()
+        halves, mass = (*np.ptp(part, axis=0) / 2, _BLOCK_HEIGHT / 2), _BLOCK_MASS * area / areas.sum()
         block.add_geom(
-            type=_BOX, size=size, pos=(*part.mean(axis=0), 0), mass=mass, rgba=(0.9, 0.25, 0.1, 1), conaffinity=0
+            type=_BOX, size=halves, pos=(*part.mean(axis=0), 0), mass=mass, rgba=(0.9, 0.25, 0.1, 1), conaffinity=0
         )
 
     # 45° above the table, facing the arm.

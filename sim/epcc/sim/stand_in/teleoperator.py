@@ -22,7 +22,7 @@ def pick_and_place(cube: Vector, rate_hz: float, random: np.random.Generator) ->
     hand, grip, waver = np.array(HOME), 0.0, np.zeros(3)
 
     def clearance() -> Vector:
-        return random.uniform(0.12, 0.18) * _UP
+        return np.asarray(random.uniform(0.12, 0.18) * _UP)
 
     # Each move is a Bézier curve, given by the points after its start, and the grip at its end.
     moves = [

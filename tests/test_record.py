@@ -1,0 +1,162 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tomli_w
+from toy_arm import ScriptedLink, assert_within_limits, creeping, gantry_task, session_for
+
+from epcc.arm.arm import Arm
+from epcc.arm.player import Player
+from epcc.arm.recording import Progress
+from epcc.arm.touch import Touch
+from epcc.cli.main import main
+from epcc.data.episodes import Episodes
+from epcc.data.replay import write_replay
+from epcc.models.coverage import Coverage
+from epcc.models.task import TaskSpec
+
+
+def demonstrations(relative=False, grasps=False):
+    """Straight lines of 4 s, in mm, which take the puck along. They reach beyond the arm's limits."""
+    random, episodes, share = np.random.default_rng(0), [], np.linspace(0, 1, 41)[:, None]
+    for _ in range(20):
+        start, end = random.uniform((150, -350), (850, 350), (2, 2))
+        path = start + share * (end - start)
+        grip = grasps * (np.abs(share[1:] - 0.5) < 0.25)
+        moves = np.diff(path, axis=0) if relative else path[1:]
+        state = np.hstack([path, path[:, :1] / 10])[:-1]
+        episodes.append(Episodes.single([{"state": row} for row in state], np.hstack([moves, grip])))
+    return Episodes.join(episodes)
+
+
+def play(seconds, task=None, shown=None, prepare=lambda arm: None):
+    requests = []
+    with Arm(task or gantry_task(), simulated_time=True, operator=requests.append) as arm:
+        player = Player(arm, shown or demonstrations(), 3, [0], prepare(arm), say=lambda _: None)
+        return arm, list(player.episodes(seconds)), requests
+
+
+def speed(episode):
+    return np.linalg.norm(np.diff(episode.observations["state"][:, :2], axis=0), axis=1).mean()
+
+
+def move_the_puck(arm):
+    arm.robot.tracker.gives = lambda: {"puck_x": 0.5 + 0.2 * np.sin(arm.now())}
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_play_ramps_up_from_slow_and_keeps_to_the_limits(relative):
+    shown = demonstrations(relative)
+    arm, episodes, _ = play(200, gantry_task(relative), shown, move_the_puck)
+    usual = np.mean([speed(shown.only(np.arange(rows.start, rows.stop))) for rows in shown.slices()])
+    assert speed(episodes[0]) < 1.1 * usual
+    assert np.mean([speed(episode) for episode in episodes[6:]]) > 2 * usual
+    assert_within_limits(arm.robot, arm.settings)
+    assert arm.now() < 201
+
+
+def test_blind_play_is_the_same_wherever_the_objects_are():
+    def elsewhere(arm):
+        arm.robot.tracker.gives = lambda: {"puck_x": 0.3 - 0.2 * np.cos(3 * arm.now())}
+
+    first, second = (Episodes.join(play(45, prepare=prepare)[1]) for prepare in (move_the_puck, elsewhere))
+    assert np.array_equal(first.actions, second.actions)
+    assert not np.array_equal(first.observations["state"], second.observations["state"])
+
+
+def test_it_asks_for_a_reset_only_when_nothing_moves_any_more():
+    assert len(play(90, prepare=move_the_puck)[2]) == 1
+    assert ["no longer moves anything" in request for request in play(90)[2]] == [False, True]
+
+
+@pytest.mark.parametrize("changes", [False, True])
+def test_a_camera_alone_shows_whether_anything_moves(changes):
+    def film(arm):
+        def frame():
+            image = np.zeros((32, 32, 3), np.uint8)
+            image[:4, changes * int(arm.now() / 4) :][:, :4] = 200
+            return {"top": image}
+
+        arm.robot.tracker.gives = frame
+
+    task = gantry_task(cameras={"top": {"width": 32, "height": 32}})
+    task = task.model_copy(update={"observations": {"state": task.observations["state"][:2]}})
+    assert len(play(90, task, prepare=film)[2]) == (1 if changes else 2)
+
+
+def test_a_hold_ends_the_episode_and_keeps_it():
+    def bump(arm):
+        def sense():
+            arm.robot.report["force_n"] = 99 if 10 < arm.now() < 10.15 else 0
+            return {"puck_x": 0.5 + 0.2 * np.sin(arm.now())}
+
+        arm.robot.tracker.gives = sense
+        arm._operator = lambda _: arm.robot.report.update(force_n=0) or arm.wait(1)
+
+    episodes = play(35, prepare=bump)[1]
+    assert 70 < len(episodes[0].actions) < 100
+    assert len(episodes[1].actions) == 200
+
+
+def test_a_planner_and_blind_play_take_turns():
+    links = []
+
+    def guide(arm):
+        move_the_puck(arm)
+        links.append(ScriptedLink(arm, creeping))
+        return session_for(arm, links[0])
+
+    arm, episodes, _ = play(20, prepare=guide)
+    steps = np.diff(episodes[0].actions[:, :2], axis=0)
+    planned = np.isclose(steps, (10, 0), atol=1e-3).all(axis=1)
+    assert planned.sum() > 10
+    assert (np.abs(steps[:, 1]) > 1).sum() > 10
+    assert len({query.episode for query in links[0].queries}) > 2
+    assert_within_limits(arm.robot, arm.settings)
+
+
+def test_a_gripper_feels_an_object_as_it_did_in_the_demonstrations():
+    fingers = {"name": "fingers", "unit": "share", "role": "robot"}
+    grip = {"name": "grip", "unit": "share", "low": 0, "high": 1, "commands": "fingers", "gripper": True}
+    spec = TaskSpec(name="hand", rate_hz=10, observations={"state": [fingers]}, action=[grip])
+    commands = np.repeat([[1.0], [0.0]], 10, axis=0)  # this one shuts towards 0
+    shown = Episodes.single([{"state": np.maximum(row, 0.4)} for row in commands], commands)
+    touch = Touch(gantry_task().model_copy(update=dict(spec)), shown)
+    for fingers_at, command, steps, felt in [(0.4, 0, 2, False), (0.4, 0, 3, True), (1, 1, 9, True), (0, 0, 5, False)]:
+        for _ in range(steps):
+            touch.feel({"state": np.array([fingers_at])}, np.array([command]))
+        assert touch.has_object == felt
+
+
+@pytest.mark.parametrize(
+    ("changes", "moving_minutes", "enough"),
+    [({}, 60, True), ({}, 1, False), ({"pace": 1.2}, 60, False), ({"covered": 0.5}, 60, False), ({}, None, None)],
+)
+def test_enough_play_is_fast_covers_the_demonstrations_and_moves_things(changes, moving_minutes, enough):
+    progress = Progress(90, 200, 40_000, moving_minutes, replace(Coverage(3, 0.95, 1, 0.95, 1, {}), **changes))
+    assert progress.enough is enough
+    assert ("enough to train on" in progress.summary()) == bool(enough)
+
+
+def do_nothing(arm):
+    pass
+
+
+def test_a_second_session_adds_new_play_to_the_set(tmp_path, capsys):
+    task = gantry_task(reset="test_record:do_nothing")
+    (tmp_path / "task.toml").write_text(tomli_w.dumps(task.model_dump(exclude_defaults=True)))
+    write_replay([demonstrations()], tmp_path / "demos.zarr")
+    paths = [str(tmp_path / "task.toml"), "--demos", str(tmp_path / "demos.zarr"), "--out", str(tmp_path / "play")]
+    for episodes in (2, 4):
+        assert main(["record", *paths, "--minutes=0.5", "--simulated-time", "--json"]) == 0
+        report = json.loads(capsys.readouterr().out)
+        assert (report["episodes"], report["enough"]) == (episodes, False)
+    first, _, third, _ = (task.read(tmp_path / "play").actions[rows] for rows in task.read(tmp_path / "play").slices())
+    assert not np.allclose(first, third)
+
+
+def test_demonstrations_that_stand_still_are_refused():
+    shown = demonstrations()
+    with pytest.raises(ValueError, match="never move the arm"):
+        play(1, shown=replace(shown, actions=0 * shown.actions))
