@@ -1,6 +1,7 @@
 """Record play on your arm, inside the task file's limits. Not safety-rated."""
 
 import json
+import logging
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -33,6 +34,8 @@ def run(options: Namespace) -> None:
     recorder = Recorder(options.out, task.rate_hz, task.names)
     with ExitStack() as stack:
         arm = stack.enter_context(Arm(task, options.task.parent, options.simulated_time))
+        logging.getLogger("epcc.client").setLevel(logging.ERROR)  # a guide is expected to predict badly
+        stack.callback(logging.getLogger("epcc.client").setLevel, logging.NOTSET)
         calm = GUIDE_PACE * arm.settings.pace
         planner = stack.enter_context(connect_arm(arm, options, calm)) if options.server else None
         # A later session must not repeat an earlier one's moves.

@@ -10,7 +10,7 @@ from epcc.data.recorder import Recorder
 from epcc.models.coverage import ENOUGH, Coverage, compare
 
 _REVIEW_S = 120.0
-_FAST_ENOUGH = 2.0
+_FAST_ENOUGH = 1.5  # on average; the calm turns of a guide count too
 _MOVING_S = 1500.0  # of play in which an object moves; less gave poor models on the stand-ins
 
 
