@@ -214,3 +214,10 @@ def test_a_bundle_of_format_1_opens_whole_and_keeps_its_digest(bundle):
     """Before retraining this one, keep a copy of it among the tests."""
     assert json.loads((PRETRAINED / "pusht/manifest.json").read_text())["format_version"] == 1
     assert (bundle.digest[:12], bundle.model.world.doubt_head) == ("0d02f7fff0e1", None)
+
+
+def test_a_bundle_of_format_2_opens_whole_and_keeps_its_digest():
+    """Before retraining this one, keep a copy of it among the tests."""
+    assert json.loads((PRETRAINED / "cube-pixels/manifest.json").read_text())["format_version"] == 2
+    bundle = load_bundle(PRETRAINED / "cube-pixels")
+    assert (bundle.digest[:12], bundle.manifest.fitness) == ("2931a0f69851", None)
