@@ -69,6 +69,13 @@ def test_the_oblique_camera_lags_and_its_corners_give_a_view_from_above():
         assert 0.055 < (at_rest - error())[1] / cell.data.qvel[7] < 0.11
 
 
+def test_the_camera_works_in_real_time_too():
+    task = read_task_file(TASK_FILES / "push-camera.toml")
+    patient = task.robot.model_copy(update={"watchdog_s": 60, "max_sensor_age_s": 60})
+    with Arm(task.model_copy(update={"robot": patient})) as arm:
+        assert arm.observe()["front"].std() > 10
+
+
 def test_corners_that_cross_or_go_the_wrong_way_are_refused():
     for corners in [[(0, 0), (1, 1), (1, 0), (0, 1)], [(0, 0), (0, 1), (1, 1), (1, 0)], [(0, 0)] * 4]:
         with pytest.raises(ValueError, match="clockwise"):

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 @contextmanager
@@ -21,7 +21,8 @@ def delayed(address: str, round_trip_s: float) -> Iterator[str]:
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         far_reader, far_writer = await asyncio.open_connection(host, int(port))
-        await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer), return_exceptions=True)
+        with suppress(asyncio.CancelledError):  # on closing; asyncio would print it
+            await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer), return_exceptions=True)
 
     server = loop.run_until_complete(asyncio.start_server(relay, "127.0.0.1", 0))
     closing = asyncio.Event()

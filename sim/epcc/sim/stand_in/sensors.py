@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
 import numpy as np
@@ -44,7 +45,9 @@ class Camera(Sensor):
 
     def __init__(self, cell: Cell) -> None:
         self._cell, self._data = cell, mujoco.MjData(cell.model)
-        self._renderer: mujoco.Renderer | None = None
+        self._thread = ThreadPoolExecutor(1)  # a renderer works only on the thread that made it
+        self._renderer = self._thread.submit(mujoco.Renderer, cell.model, CAMERA_SIZE, CAMERA_SIZE).result()
+        self._renderer.scene.flags[:] = False
         self._options = mujoco.MjvOption()
         self._options.geomgroup[:], self._options.sitegroup[:] = 1, 0
 
@@ -52,16 +55,13 @@ class Camera(Sensor):
         return self.draw(self._cell.positions(_LAG_S + _age_of_next(self._cell, _CAMERA_HZ)))
 
     def draw(self, positions: Vector) -> Pixels:
-        if not self._renderer:  # it works only on the thread that made it
-            self._renderer = mujoco.Renderer(self._cell.model, CAMERA_SIZE, CAMERA_SIZE)
-            self._renderer.scene.flags[:] = False
         self._data.qpos[:] = positions
         mujoco.mj_kinematics(self._cell.model, self._data)
         mujoco.mj_camlight(self._cell.model, self._data)
         self._renderer.update_scene(self._data, 0, self._options)
-        frame: Pixels = self._renderer.render()
+        frame: Pixels = self._thread.submit(self._renderer.render).result()
         return frame
 
     def close(self) -> None:
-        if self._renderer:
-            self._renderer.close()
+        self._thread.submit(self._renderer.close).result()
+        self._thread.shutdown()
