@@ -49,6 +49,7 @@ FAULTS = {
     "readings are stale": (False, lambda robot: robot.report.update(age_s=1)),
     "not finite": (False, lambda robot: robot.off.update(tool_x=np.nan)),
     "'puck_x' from sensor 'tracker' is stale": (False, lambda robot: setattr(robot.tracker, "gives", dict)),
+    "sensor 'tracker'": (False, lambda robot: setattr(robot.tracker, "gives", lambda: None)),
     "'puck_x'": (False, lambda robot: setattr(robot.tracker, "gives", lambda: {"puck_x": np.nan})),
 }
 
@@ -129,10 +130,11 @@ def test_after_a_protective_stop_it_starts_from_where_the_operator_left_it():
 def test_a_servo_loop_that_was_kept_waiting_does_not_go_on():
     with Arm(gantry_task(watchdog_s=0.2), simulated_time=True) as arm:
         set_off(arm)
-        arm._clock._now += 0.3
+        arm._clock._now, count = arm.now() + 0.3, len(arm.robot.sent)
         with pytest.raises(Held, match="longer than watchdog_s"):
             keep_stepping(arm)
-        assert arm.robot.calls == [("start", 0.2), "stop"]
+        arm.wait(0.01)
+        assert (arm.robot.calls, len(arm.robot.sent)) == ([("start", 0.2), "stop"], count)
 
 
 def test_a_driver_that_is_slow_to_start_does_not_trip_the_watchdog(monkeypatch):
@@ -173,9 +175,11 @@ def test_a_driver_that_cannot_send_is_stopped():
     assert arm.robot.calls[1:] == ["stop", "close"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_it_even_if_the_program_carries_on(number):
     before = signal.getsignal(number)
+    if before == signal.SIG_IGN and number == signal.SIGHUP:
+        pytest.skip("under nohup, hanging up stops nothing")
     with Arm(gantry_task(**PATIENT)) as arm:
         arm.step([800, 0, 0])
         with pytest.raises(KeyboardInterrupt):
@@ -207,6 +211,28 @@ def test_a_sensor_that_hangs_does_not_stall_the_servo_loop():
         count = len(arm.robot.sent)
         eventually(lambda: len(arm.robot.sent) > count + 5)
         hanging.set()
+
+
+def test_a_driver_that_hangs_is_noticed_and_not_waited_for(monkeypatch):
+    late_s, hung, freed = [0], threading.Event(), threading.Event()
+    monkeypatch.setattr(RealTime, "now", lambda _: time.monotonic() + late_s[0])
+    monkeypatch.setattr("epcc.arm.servo._HUNG_S", 0.01)
+    with Arm(gantry_task(watchdog_s=600, max_sensor_age_s=6000)) as arm:
+        eventually(lambda: len(arm.robot.sent) > 3)
+        arm.robot.send = lambda _: (hung.set(), freed.wait(60))
+        assert hung.wait(60)
+        late_s[0] = 1000
+        with pytest.raises(Held, match="sent nothing") as caught:
+            arm.observe()
+        with pytest.raises(TimeoutError, match="driver has not returned"):
+            arm.recover(caught.value)
+        freed.set()
+
+
+def test_a_frame_of_another_shape_is_not_distorted():
+    task = gantry_task(cameras={"top": {"width": 32, "height": 32}})
+    with Arm(task, simulated_time=True) as arm, pytest.raises(ValueError, match=r"64×48.*distort"):
+        arm.observe()
 
 
 def test_without_a_terminal_nobody_is_taken_to_have_answered(monkeypatch):

@@ -19,11 +19,13 @@ from toy_arm import (
     gantry_task,
     session_for,
     welcome_for,
+    with_first_action,
 )
 
 from epcc.arm.arm import Arm
 from epcc.arm.cycles import run_cycles
 from epcc.arm.holds import Held
+from epcc.arm.robot import Reading
 from epcc.client import PlannerError
 from epcc.v1 import planner_pb2 as pb
 
@@ -124,6 +126,17 @@ def test_a_malformed_action_is_refused(action):
         arm.step(action)
 
 
+def test_a_misspelt_name_is_refused_with_the_task_file():
+    with pytest.raises(ValueError, match=r"'puk'.*did you mean 'puck_x'"):
+        gantry_task(names={"puk": "heat"})
+
+
+def test_a_command_that_the_driver_does_not_measure_is_named(monkeypatch):
+    monkeypatch.setattr("toy_arm.Gantry.read", lambda _: Reading({"tool_x": 0.5}))
+    with pytest.raises(ValueError, match="'tool_y' in both its units and its readings"):
+        Arm(gantry_task(), simulated_time=True)
+
+
 def test_from_just_outside_a_bound_it_moves_only_inward():
     with Arm(gantry_task(options={"at": [0.805, 0, 0.2, 0]}), simulated_time=True) as arm:
         for x in (900, 900, 803, 900, 700):
@@ -156,10 +169,14 @@ def without(limit, key):
         (gantry_task(home={"tool_z": -1}), "robot.home: tool_z is -1"),
         (gantry_task(names={}), "no command 'x'"),
         (gantry_task(names={"x": "tool_x", "y": "tool_y", "puck_x": "heat"}), "cannot be converted"),
-        (gantry_task(names={"x": "tool_x", "y": "tool_y", "puk": "heat"}), "no 'puk'"),
         (gantry_task(options={"hots": 1}), "hots.*takes: at, rate_hz"),
         (gantry_task(driver="kuka"), "expected 'ur', 'franka'"),
         (gantry_task(done="toy_arm:missing"), "robot.done: cannot load"),
+        (gantry_task(options={"rate_hz": 10}), "watchdog_s must be at least.*0.2 s"),
+        (gantry_task(options={"rate_hz": None}), "must set rate_hz"),
+        (with_first_action(gantry_task(), low=0.2, high=0.8), "home puts to_x at 400 mm.*Check the unit"),
+        (with_first_action(gantry_task(), gripper=True), "list 'tool_x' in its grips"),
+        (with_first_action(gantry_task(relative=True), unit="mm/s"), "to_x is a velocity"),
     ],
 )
 def test_it_refuses_to_start(task, message, monkeypatch):

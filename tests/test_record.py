@@ -4,17 +4,33 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tomli_w
-from toy_arm import ScriptedLink, assert_within_limits, creeping, gantry_task, session_for
+from mock_planner import MockPlanner
+from toy_arm import (
+    GRIP,
+    JOINTS,
+    REACH,
+    ScriptedLink,
+    assert_within_limits,
+    creeping,
+    elbow_task,
+    gantry_task,
+    session_for,
+    welcome_for,
+    with_first_action,
+)
 
 from epcc.arm.arm import Arm
 from epcc.arm.player import Player
 from epcc.arm.recording import Progress
+from epcc.arm.stillness import Stillness
 from epcc.arm.touch import Touch
 from epcc.cli.main import main
 from epcc.data.episodes import Episodes
 from epcc.data.replay import write_replay
 from epcc.models.coverage import Coverage
 from epcc.models.task import TaskSpec
+
+PUCK = {"puck_x": 0.4}
 
 
 def demonstrations(relative=False, grasps=False):
@@ -99,6 +115,61 @@ def test_a_hold_ends_the_episode_and_keeps_it():
     assert len(episodes[1].actions) == 200
 
 
+def test_after_a_slow_write_play_waits_for_the_operator():
+    requests = []
+    with Arm(gantry_task(), simulated_time=True, operator=requests.append) as arm:
+        move_the_puck(arm)
+        for _ in Player(arm, demonstrations(), 3, [0], say=lambda _: None).episodes(30):
+            arm.wait(4)
+    assert ["has not moved" in request for request in requests] == [False, True]
+
+
+def test_play_goes_back_slowly_from_where_the_operator_left_the_arm():
+    def bump(arm):
+        def operator(_):
+            if arm.robot.report.pop("stopped", ""):
+                arm.robot.targets = np.array([0.79, 0, 0.3, 0])
+
+        arm.robot.tracker.gives = lambda: arm.robot.report.update(stopped="bump" * (3 < arm.now() < 3.15)) or PUCK
+        arm._operator = lambda request: (operator(request), arm.wait(0.5))
+
+    arm, episodes, _ = play(8, with_first_action(gantry_task(), high=600), prepare=bump)
+    assert episodes[-1].observations["state"][0, 0] == pytest.approx(790)
+    assert np.abs(np.diff(episodes[-1].actions[:, 0], prepend=790)).max() < 30
+    assert arm.robot.targets[2] == pytest.approx(0.1, abs=1e-3)  # which no action sets
+
+
+def test_play_waits_for_a_tracker_that_the_reset_has_hidden():
+    def hide(arm):
+        arm.robot.tracker.gives = lambda: PUCK if arm.now() > 2 else {}
+
+    assert len(play(5, prepare=hide)[1]) == 1
+
+
+def test_going_home_for_a_look_does_not_open_the_gripper():
+    task = gantry_task(cameras={"top": {"width": 64, "height": 48}}, home={"gripper": 0})
+    task = task.model_copy(update={"observations": {"state": task.observations["state"][:2]}})
+    with Arm(task, simulated_time=True) as arm:
+        arm.move([500, 0, 1])
+        Stillness(arm, demonstrations()).lasted([])
+    assert arm.robot.targets[3] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda angles: np.degrees(angles - 1), "mostly outside the arm's limits"),
+        (lambda angles: angles + 2 * np.pi, "over half a turn"),
+        (lambda angles: angles % (2 * np.pi), "over half a turn"),
+    ],
+)
+def test_demonstrations_in_another_unit_or_turn_move_nothing(change, message):
+    task = elbow_task(limits={"joints": JOINTS | {"low": [-7, 0.3], "high": [7, 2.6]}, "reach": REACH, "grip": GRIP})
+    path = np.column_stack([change(np.linspace(-0.6, 0.3, 41)), np.full(41, 1.7), np.zeros(41)])
+    with pytest.raises(ValueError, match=message):
+        play(1, task, Episodes.single([{"state": row} for row in path[:-1]], path[1:]))
+
+
 def test_a_planner_and_blind_play_take_turns():
     links = []
 
@@ -127,6 +198,8 @@ def test_a_gripper_feels_an_object_as_it_did_in_the_demonstrations():
         for _ in range(steps):
             touch.feel({"state": np.array([fingers_at])}, np.array([command]))
         assert touch.has_object == felt
+    renamed = gantry_task().robot.model_copy(update={"names": {"grip": "valve"}})
+    assert not Touch(gantry_task().model_copy(update=dict(spec) | {"robot": renamed}), shown).has_object
 
 
 @pytest.mark.parametrize(
@@ -143,11 +216,27 @@ def do_nothing(arm):
     pass
 
 
-def test_a_second_session_adds_new_play_to_the_set(tmp_path, capsys):
+@pytest.fixture
+def paths(tmp_path):
     task = gantry_task(reset="test_record:do_nothing")
     (tmp_path / "task.toml").write_text(tomli_w.dumps(task.model_dump(exclude_defaults=True)))
     write_replay([demonstrations()], tmp_path / "demos.zarr")
-    paths = [str(tmp_path / "task.toml"), "--demos", str(tmp_path / "demos.zarr"), "--out", str(tmp_path / "play")]
+    return [str(tmp_path / "task.toml"), "--demos", str(tmp_path / "demos.zarr"), "--out", str(tmp_path / "play")]
+
+
+def test_an_unfit_guide_is_refused(paths, capsys, monkeypatch):
+    monkeypatch.setattr("mock_planner._from_a_later_release", lambda response: [response])
+    planner = MockPlanner(welcome_for(gantry_task(), pace_cap=0))
+    planner.server.start()
+    try:
+        assert main(["record", *paths, f"--server=127.0.0.1:{planner.port}", "--minutes=0.1", "--simulated-time"]) == 1
+    finally:
+        planner.server.stop(None).wait()
+    assert "cannot guide play" in capsys.readouterr().err
+
+
+def test_a_second_session_adds_new_play_to_the_set(paths, tmp_path, capsys):
+    task = gantry_task()
     for episodes in (2, 4):
         assert main(["record", *paths, "--minutes=0.5", "--simulated-time", "--json"]) == 0
         report = json.loads(capsys.readouterr().out)

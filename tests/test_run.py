@@ -1,6 +1,8 @@
 """Cycles on an arm, and `epcc run`."""
 
 import json
+import signal
+import threading
 
 import numpy as np
 import pytest
@@ -98,7 +100,56 @@ def test_an_arm_that_waited_long_for_its_program_waits_for_the_operator_too():
     with simulated(gantry_task(), operator=asked.append) as arm:
         (cycle,) = run_cycles(arm, session_for(arm, ScriptedLink(arm, answer)), 1)
     assert cycle.outcome == "end"
-    assert "a control step took 4.0 s" in asked[0]
+    assert "has not moved for 4." in asked[0]
+
+
+def test_after_a_slow_write_it_does_not_home_by_itself(tmp_path):
+    asked = []
+    with simulated(task := gantry_task(), operator=lambda text: asked.append((text, arm.robot.targets[0]))) as arm:
+        log = EpisodeLog(tmp_path / "play", task)
+        log.recorder.add = lambda _: arm.wait(4)
+        list(run_cycles(arm, session_for(arm, ScriptedLink(arm, creeping)), 2, log=log))
+    assert "has not moved" in asked[0][0]
+    assert asked[0][1] > 0.5
+
+
+def test_short_holds_in_a_row_add_up_to_a_long_one():
+    asked = []
+    with simulated(gantry_task(), operator=asked.append) as arm:
+        arm.home()
+        began, gives = arm.now(), arm.robot.tracker.gives
+        arm.robot.tracker.gives = lambda: {} if 2 < arm.now() - began < 4.5 else gives()
+        link = ScriptedLink(arm, lambda query: creeping(query) if arm.now() - began > 4 else None)
+        list(run_cycles(arm, session_for(arm, link), 1))
+    assert ["has not moved" in request for request in asked] == [True]
+
+
+def test_a_reset_hook_may_take_its_time_and_move_the_arm():
+    with simulated(gantry_task(), operator=pytest.fail) as arm:
+        arm._reset = lambda _: (arm.wait(9), arm.move([450, 0, 0]), arm.wait(9))
+        assert len(list(run_cycles(arm, session_for(arm, ScriptedLink(arm, creeping)), 2))) == 2
+
+
+def test_ctrl_c_during_a_write_does_not_lose_the_cycle(tmp_path):
+    with pytest.raises(KeyboardInterrupt), EpisodeLog(tmp_path / "play", task := gantry_task()) as log:
+        add, interrupted = log.recorder.add, threading.Event()
+
+        def interrupt(*_):
+            interrupted.set()
+            raise KeyboardInterrupt
+
+        def slowly(episode):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            interrupted.wait(60)
+            add(episode)
+
+        log.recorder.add, before = slowly, signal.signal(signal.SIGINT, interrupt)
+        try:
+            with simulated(task) as arm:
+                list(run_cycles(arm, session_for(arm, ScriptedLink(arm, creeping)), 1, log=log))
+        finally:
+            signal.signal(signal.SIGINT, before)
+    assert len(task.read(tmp_path / "play").lengths) == 1
 
 
 def test_a_model_of_absolute_actions_does_not_move_an_arm_of_relative_ones():
@@ -182,7 +233,7 @@ def test_the_view_can_be_saved_and_read_back(run, tmp_path):
             view.contour.CopyFrom(pack([1, 2]))  # which must not stop the arm
         return chunk_for(query, [[450, 100, 0]] * 6, view=view if query.want_view else None, slow_reason="Misfit.")
 
-    task = gantry_task(cameras={"top": {"width": 32, "height": 32}}, timeout_s=1)
+    task = gantry_task(cameras={"top": {"width": 64, "height": 48}}, timeout_s=1)
     assert run(task, f"--view={tmp_path / 'run.rrd'}", answer=answer)[0] == 0
     rows = {}
     for chunk in RrdReader(tmp_path / "run.rrd").stream():

@@ -181,7 +181,9 @@ def test_a_program_that_the_operator_started_is_left_running(cell, connect):
         robot.start(LONG_S)
     robot.stop()
     robot.close()
-    assert cell.script == "playing"
+    with pytest.raises(OSError, match="another program"):
+        connect()
+    assert cell.script == "playing" and cell.calls.count("zeroFtSensor") == 1
 
 
 def test_the_watchdog_stops_an_arm_that_hears_nothing(connect):

@@ -99,6 +99,10 @@ def elbow_task(**robot):
     return _task(joints, "rad", action, None, defaults | robot)
 
 
+def with_first_action(task, **changes):
+    return task.model_copy(update={"action": (task.action[0].model_copy(update=changes), *task.action[1:])})
+
+
 def _task(own, unit, action, cameras, robot):
     state = [*({"name": name, "unit": unit, "role": "robot"} for name in own), {"name": "puck_x", "unit": "cm"}]
     grip = {"name": "gripper", "unit": "share", "low": 0, "high": 1, "initial": 0, "gripper": True}

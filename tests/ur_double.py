@@ -198,6 +198,9 @@ class Receive(Connection):
     def getSafetyStatusBits(self):
         return self.cell.safety
 
+    def getRuntimeState(self):
+        return {"stopped": 1, "playing": 2, "paused": 4}[self.cell.script]
+
     def getRobotMode(self):
         return self.cell.robot_mode
 

@@ -38,6 +38,8 @@ def run(options: Namespace) -> None:
         stack.callback(logging.getLogger("epcc.client").setLevel, logging.NOTSET)
         calm = GUIDE_PACE * arm.settings.pace
         planner = stack.enter_context(connect_arm(arm, options, calm)) if options.server else None
+        if planner and planner.pace_cap == 0:  # it would only ever hold, and leave the play blind
+            raise ValueError("Training found this model unfit to move an arm, so it cannot guide play.")
         # A later session must not repeat an earlier one's moves.
         player = Player(arm, demonstrations, options.pace, (options.seed, len(recorder.lengths)), planner, tell)
         tell(f"Playing for {options.minutes:g} min, from {player.pace:g}× up to {options.pace:g}× their pace.")

@@ -3,20 +3,23 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from epcc.arm.agreement import check_home
 from epcc.arm.clocks import Lockstep, RealTime
 from epcc.arm.holds import Held
 from epcc.arm.loading import find, importing_from, load_robot, load_sensor
-from epcc.arm.robot import Simulated
+from epcc.arm.robot import Simulated, Vector
 from epcc.arm.rules import Rules, check_start
 from epcc.arm.senses import Senses
 from epcc.arm.servo import Ramp, Servo
 from epcc.arm.terminal import ask_operator
-from epcc.arm.wiring import Actions, Observation, Observations, command_of
+from epcc.arm.wiring import Actions, Observation, Observations
 from epcc.models.task_file import BaseTaskFile
 from epcc.v1.arrays import Floats
 
@@ -26,6 +29,7 @@ _SETTLE_S = 0.2  # for the arm itself to catch up with its commands
 _ARRIVED_S = 0.001  # what is left of a move, at the speed limits
 _CREEP_S = 3.0  # the longest wait for that
 _RESTARTS = 3
+_SAME = 1e-6  # actions are rounded to float32
 
 
 class Arm:
@@ -55,11 +59,11 @@ class Arm:
                 self._operator = partial(find(settings.operator, "robot.operator"), self)
             self._connect(stack)
             robot, reading = self.robot, self.robot.read()
-            grips = {*robot.grips, *(command_of(value, settings.names) for value in task.action if value.gripper)}
-            rules = Rules.of(settings, robot, reading, grips)
+            rules = Rules.of(settings, robot, reading)
             self._observations = Observations(task, settings.names, robot, self._senses)
-            self._actions = Actions(task, settings.names, robot, rules)
-            self._grips, self.limits = grips, self._actions.limits
+            self.actions = Actions(task, settings.names, robot, rules)
+            self.limits = self.actions.limits
+            check_home(task, self.actions, self._homed([np.nan] * len(robot.commands)))
             self._servo = Servo(robot, rules, settings, reading)
             if not simulated_time:
                 stack.enter_context(self._senses.running(self._servo.fail))
@@ -70,6 +74,7 @@ class Arm:
             else:
                 self._servo.start()
             self._due = self.now()  # of the next control step
+            self._moved_at, self._resetting = inf, False  # whoever starts the program expects its first move
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -84,8 +89,13 @@ class Arm:
     def last_action(self) -> Floats:
         """The action that holds still now."""
         if self.dry_run:
-            return self._actions.holding([self._servo.reading.values[name] for name in self.robot.commands])
-        return self._actions.holding(self._servo.ramp.goal)
+            return self.actions.holding([self._servo.reading.values[name] for name in self.robot.commands])
+        return self.actions.holding(self._servo.ramp.goal)
+
+    @property
+    def home_places(self) -> Vector:
+        """Where `home` would leave the value that each action sets, in the action's unit."""
+        return self._homed(self._servo.ramp.goal)
 
     def now(self) -> float:
         return self._clock.now()
@@ -101,6 +111,7 @@ class Arm:
             self.wait(_POLL_S)
             if self._servo.seconds_between(before, self._servo.limiter.place) < _ARRIVED_S * _POLL_S:
                 return
+            self._moved_at = self.now()
 
     def observe(self) -> Observation:
         """By task key. Raises Held if a value is stale or missing."""
@@ -115,16 +126,16 @@ class Arm:
         # The ramp keeps to the schedule when this call is a little late, so jitter hardly changes the motion.
         if self.now() - self._due > period_s / 2:
             self._due = self.now()
-        self._servo.ramp = Ramp(last, self._actions.targets(action, last), self._due, period_s)
+        self._set_off(Ramp(last, self.actions.targets(action, last), self._due, period_s))
         self._due += period_s
         self._clock.wait_until(self._due)
         self._check()
 
-    def home(self) -> None:
+    def home(self, keep_grips: bool = False) -> None:
         """Slowly, in a straight line. Grips that `home` names move last."""
-        for grips in (False, True):
+        for grips in (False,) if keep_grips else (False, True):
             self._release()
-            home = {name: value for name, value in self.settings.home.items() if (name in self._grips) == grips}
+            home = {name: value for name, value in self.settings.home.items() if (name in self.robot.grips) == grips}
             goal = [home.get(*pair) for pair in zip(self.robot.commands, self._servo.ramp.goal, strict=True)]
             if not self._glide(goal, SLOW):
                 raise ValueError("The limits block the straight way to robot.home. Move the arm nearer to it.")
@@ -137,9 +148,9 @@ class Arm:
         if not 0 < speed <= 1:
             raise ValueError(f"speed is a share of the speed limits, above 0 and at most 1, not {speed}.")
         self._release()
-        goal = self._actions.targets(action, self._servo.ramp.goal)
+        goal = self.actions.targets(action, self._servo.ramp.goal)
         for column, name in enumerate(self.robot.commands):
-            if column not in self._actions.columns and name not in self._grips:
+            if column not in self.actions.columns and name not in self.robot.grips:
                 goal[column] = self.settings.home.get(name, goal[column])
         return self._glide(goal, speed)
 
@@ -149,11 +160,15 @@ class Arm:
         return None if verdict is None else bool(verdict)
 
     def reset_scene(self, reason: str) -> None:
-        if self._reset:
-            self._reset(self)
-        else:
-            self._operator(f"Reset the scene ({reason}).")
-        self._due = self.now()
+        self._resetting = True  # the hook says when the arm may move
+        try:
+            if self._reset:
+                self._reset(self)
+            else:
+                self._operator(f"Reset the scene ({reason}).")
+        finally:
+            self._resetting = False
+        self._moved_at = self._due = self.now()
 
     def recover(self, held: Held) -> None:
         """Return once the arm may move again. Discard whatever was planned, and go on from `last_action`."""
@@ -162,7 +177,7 @@ class Arm:
             self.wait(1 / self.task.rate_hz)
             if self._senses_are_fresh() and self._servo.release():
                 return
-        while self._servo.active:
+        while not self._servo.has_let_go():
             self.wait(_POLL_S)
         if self._servo.error:
             raise self._servo.error
@@ -179,6 +194,7 @@ class Arm:
                     raise
                 request = f"The arm cannot start: {error}"
         self.wait(_POLL_S)
+        self._moved_at = self.now()
 
     def _connect(self, stack: ExitStack) -> None:
         self.robot = load_robot(self.settings)
@@ -195,9 +211,16 @@ class Arm:
             stack.callback(sensors[key].close)
         self._senses = Senses(sensors, self.now, self.settings.max_sensor_age_s)
 
+    def _homed(self, targets: list[float]) -> Vector:
+        return self.actions.places(
+            [self.settings.home.get(*at) for at in zip(self.robot.commands, targets, strict=True)]
+        )
+
     def _check(self, sensors: bool = False) -> None:
         if self._servo.error:
             raise self._servo.error
+        if silence := self._servo.silence(self.now()):  # a driver that hangs leaves its last reading looking fresh
+            self._servo.hold(Held(silence, needs_operator=True))
         if sensors and not self._servo.held:
             self._senses_are_fresh()
         if held := self._servo.held:
@@ -220,16 +243,26 @@ class Arm:
             self.wait(_POLL_S)
         self._check()
 
+    def _set_off(self, ramp: Ramp) -> None:
+        """People approach an arm that has stood still, whatever it stood still for."""
+        if not np.allclose(ramp.goal, ramp.origin, rtol=_SAME, atol=_SAME):
+            if (still_s := self.now() - self._moved_at) > self.settings.max_hold_s and not self._resetting:
+                self._servo.hold(Held(f"it has not moved for {still_s:.1f} s, over max_hold_s", needs_operator=True))
+                self._check()
+            self._moved_at = self.now() + 1 / self.task.rate_hz
+        self._servo.ramp = ramp
+
     def _glide(self, goal: list[float], speed: float) -> bool:
         servo = self._servo
         origin, seconds_between = servo.limiter.place, servo.seconds_between
         seconds = seconds_between(origin, goal)
         if self.dry_run or (seconds < _ARRIVED_S and seconds_between(servo.ramp.goal, goal) < _ARRIVED_S):
             return True
-        servo.ramp = ramp = Ramp(origin, goal, self.now(), seconds / speed)
+        self._set_off(ramp := Ramp(origin, goal, self.now(), seconds / speed))
         while self.now() < ramp.start + ramp.seconds + _CREEP_S:
             self.wait(_POLL_S)
             self._check()
+            self._moved_at = self.now()
             if seconds_between(servo.limiter.place, goal) < _ARRIVED_S:
                 self.wait(_SETTLE_S)
                 return True

@@ -84,7 +84,10 @@ class RealTime:
         report, threading.excepthook = threading.excepthook, crash
         undo.callback(setattr, threading, "excepthook", report)
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            numbers = [signal.SIGINT, signal.SIGTERM]
+            if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+                numbers.append(signal.SIGHUP)
+            for number in numbers:
                 undo.callback(signal.signal, number, signal.signal(number, interrupt))
 
     def _loop(self, servo: Servo, period_s: float) -> None:

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import Literal
 
 from epcc.arm.arm import Arm
-from epcc.arm.holds import Held
+from epcc.arm.holds import Held, patiently
 from epcc.arm.log import EpisodeLog
 from epcc.arm.planning import check_actions, plan_from_here
 from epcc.arm.wiring import Observation
@@ -49,9 +50,9 @@ def run_cycles(
     timeout_s = timeout_s or arm.settings.timeout_s or default_timeout_s(session, arm.settings.pace)
     check_actions(arm, session)
     for number in range(1, count + 1):
-        _patiently(arm, arm.home)
+        patiently(arm.home, partial(_recover, arm))
         if number > 1 or arm.settings.reset:  # whoever starts the run has set the first scene
-            _patiently(arm, lambda: arm.reset_scene("for the next cycle"))
+            patiently(lambda: arm.reset_scene("for the next cycle"), partial(_recover, arm))
         cycle = run_cycle(arm, session, timeout_s, log, show)
         session.finish(cycle.outcome in ("success", "end"))
         arm.settle()
@@ -75,8 +76,6 @@ def run_cycle(
             action = session.act(observation)
             if session.halted:
                 raise Held(session.halted, needs_operator=True)
-            if arm.now() - stepped_at > max_hold_s:  # people approach an arm that has stood still
-                raise Held(f"a control step took {arm.now() - stepped_at:.1f} s", needs_operator=True)
             now = arm.now()
             arm.step(action)
             if log:
@@ -90,7 +89,8 @@ def run_cycle(
                 # Planning afresh lets a model that no longer fits try again, which is for the operator to decide.
                 held = Held(f"{held.reason}, and the planner says: {session.chunk.hold_reason}", needs_operator=True)
             _recover(arm, held)
-            _patiently(arm, lambda: arm.move(arm.last_action))  # the operator may have moved what no action sets
+            # The operator may have moved what no action sets.
+            patiently(lambda: arm.move(arm.last_action), partial(_recover, arm))
             held_steps += session.held_steps + round((arm.now() - stepped_at) * arm.task.rate_hz)
             plan_from_here(arm, session)
             deadline += max(0.0, arm.now() - stepped_at - max_hold_s)
@@ -108,15 +108,6 @@ def _outcome(arm: Arm, session: Session, deadline: float) -> Outcome | None:
     elif session.chunk and session.chunk.at_end:
         return "end"
     return "timeout" if arm.now() >= deadline - 1e-6 else None
-
-
-def _patiently(arm: Arm, act: Callable[[], object]) -> None:
-    while True:
-        try:
-            act()
-            return
-        except Held as held:
-            _recover(arm, held)
 
 
 def _recover(arm: Arm, held: Held) -> None:

@@ -1,5 +1,7 @@
 """Keeping what the arm saw and did, as play."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +18,7 @@ class EpisodeLog:
     def __init__(self, path: Path, task: BaseTaskFile, credit: str = "") -> None:
         self.recorder = Recorder(path, task.rate_hz, task.names, credit)
         self._waiting: list[list[tuple[Observation, Floats]]] = [[]]
+        self._writing = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -33,7 +36,12 @@ class EpisodeLog:
 
     def write(self) -> None:
         """Ends the episode. It takes a while, so call it only while the arm is at rest."""
-        waiting, self._waiting = self._waiting, [[]]
-        for steps in waiting:
-            if len(steps) > 1:  # a single step shows no effect
-                self.recorder.add(Episodes.single([seen for seen, _ in steps], [action for _, action in steps]))
+        with ThreadPoolExecutor(1) as writer:  # so that Ctrl-C, just as a cycle has ended, waits for it
+            writer.submit(self._write).result()
+
+    def _write(self) -> None:
+        with self._writing:
+            waiting, self._waiting = self._waiting, [[]]
+            for steps in waiting:
+                if len(steps) > 1:  # a single step shows no effect
+                    self.recorder.add(Episodes.single([seen for seen, _ in steps], [action for _, action in steps]))

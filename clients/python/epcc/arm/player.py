@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from epcc.arm.agreement import check_places
 from epcc.arm.arm import Arm
-from epcc.arm.holds import Held
+from epcc.arm.holds import Held, patiently
 from epcc.arm.planning import plan_from_here
 from epcc.arm.play import BlindPlay, Paths
 from epcc.arm.robot import Vector
@@ -45,6 +46,7 @@ class Player:
         places = self._places.of(demonstrations.observations, demonstrations.actions)
         grips = np.array([value.gripper for value in task.action])
         paths = Paths(places, demonstrations.ends, [value.unit for value in task.action], grips)
+        check_places(task, arm.actions, places, arm.home_places)
         self._blind, self._stillness = BlindPlay(paths, task.rate_hz, self._random), Stillness(arm, demonstrations)
         # The play must also be one that plans could ask for.
         self._low = np.maximum(arm.limits.low, [value.low for value in task.action])
@@ -58,7 +60,6 @@ class Player:
     def episodes(self, until: float) -> Iterator[Episodes]:
         """Up to that time on the arm's clock. The arm is at rest, or coming to rest, whenever one is yielded."""
         arm = self._arm
-        arm.home()
         self._reset("play is about to begin")
         while arm.now() < until:
             observations: list[Observation] = []
@@ -74,11 +75,11 @@ class Player:
                 if held:
                     raise held
                 if arm.now() < until and self._stillness.lasted(observations) and not self._touch.has_object:
-                    arm.home()
                     self._reset("play no longer moves anything")
                 arm.wait(_REST_S)
             except Held as cause:
                 self._recover(cause)
+                patiently(lambda: arm.move(arm.last_action), self._recover)  # what no action sets goes home
 
     def _play(self, observations: list[Observation], actions: list[Floats], seconds: float) -> None:
         arm, rate_hz = self._arm, self._arm.task.rate_hz
@@ -105,7 +106,8 @@ class Player:
                     raise Held(planner.halted, needs_operator=True)
             else:
                 motion = self._blind.step(self.pace, self._touch.has_object) - place
-            last = (hold + motion.clip(-max_motion, max_motion)).clip(self._low, self._high)
+            low, high = np.minimum(self._low, hold), np.maximum(self._high, hold)  # from outside, it must not leap in
+            last = (hold + motion.clip(-max_motion, max_motion)).clip(low, high)
             place = place + last - hold
             arm.step(last)
             actions.append(last.astype(np.float32))
@@ -120,8 +122,8 @@ class Player:
 
     def _reset(self, reason: str) -> None:
         self.resets += 1
-        self._arm.reset_scene(reason)
-        self._stillness.forget()
+        for act in (self._arm.home, lambda: self._arm.reset_scene(reason), self._stillness.forget):
+            patiently(act, self._recover)
 
 
 def _has_stopped(planner: Session) -> bool:

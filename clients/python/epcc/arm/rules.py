@@ -1,7 +1,7 @@
 """Sorting the user's limits by how each can be kept, and refusing limits that leave something open."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,10 +24,11 @@ class Rules:
     watched: Mapping[str, Limit]  # on what can only be measured
 
     @classmethod
-    def of(cls, settings: RobotSettings, robot: Robot, reading: Reading, grips: Collection[str]) -> Self:
+    def of(cls, settings: RobotSettings, robot: Robot, reading: Reading) -> Self:
+        _check_driver(settings, robot, reading)
         implied = robot.implied(np.array([[reading.values[name] for name in robot.commands]]))
         kinds = dict.fromkeys(robot.units, "watched") | dict.fromkeys(implied, "implied")
-        kinds |= {name: "grips" if name in grips else "moves" for name in robot.commands}
+        kinds |= {name: "grips" if name in robot.grips else "moves" for name in robot.commands}
         limits: dict[str, dict[str, Limit]] = {"moves": {}, "grips": {}, "implied": {}, "watched": {}}
         for key, limit in settings.limits.items():
             limits[_kind(key, limit, kinds)][key] = limit
@@ -54,6 +55,16 @@ def check_start(rules: Rules, robot: Robot, reading: Reading, targets: list[floa
     kept = [*rules.commanded.values(), *rules.implied.values()]
     if problem := outside(kept, values, _START_SLACK) or outside(rules.watched.values(), reading.values):
         raise ValueError(f"{problem}. Move the arm inside them by hand or with its own controls first.")
+
+
+def _check_driver(settings: RobotSettings, robot: Robot, reading: Reading) -> None:
+    if unset := [name for name in ("rate_hz", "units", "commands") if not getattr(robot, name, None)]:
+        raise ValueError(f"The driver {settings.driver} must set {unset[0]}. See docs/drivers.md.")
+    for name in (*robot.commands, *robot.units):
+        if name not in robot.units or name not in reading.values:
+            raise ValueError(f"The driver {settings.driver} must give {name!r} in both its units and its readings.")
+    if settings.watchdog_s < 2 / robot.rate_hz:
+        raise ValueError(f"robot.watchdog_s must be at least two of the driver's periods: {2 / robot.rate_hz:.3g} s.")
 
 
 def _kind(key: str, limit: Limit, kinds: Mapping[str, str]) -> str:

@@ -79,6 +79,8 @@ class Senses:
     def _read(self, key: str) -> None:
         given = self._sensors[key].read()
         for name, value in (given if isinstance(given, Mapping) else {key: given}).items():
+            if value is None:  # not in view
+                continue
             if name in self._seen and self._seen[name].sensor != key:
                 raise ValueError(f"Sensors {key!r} and {self._seen[name].sensor!r} both give {name!r}.")
             if np.ndim(value) or isfinite(value):  # trackers often give NaN for what they have lost

@@ -1,7 +1,8 @@
 """The servo loop's tick: read the arm, check, and send the next command. It knows no network or camera."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import isfinite
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from epcc.arm.robot import Reading, Robot
 from epcc.arm.rules import Rules, check_start
 from epcc.arm.watch import Watch
 from epcc.models.robot import RobotSettings
+
+_HUNG_S = 30.0  # in one call of the driver
 
 
 class Ramp(NamedTuple):
@@ -59,8 +62,19 @@ class Servo:
         self.hold(Held(repr(error), needs_operator=True))
 
     def seconds_between(self, start: list[float], end: list[float]) -> float:
-        with self._lock:
+        with self._between_ticks():
             return self.limiter.seconds_between(start, end)
+
+    def has_let_go(self) -> bool:
+        with self._between_ticks():
+            return not self.active
+
+    def silence(self, now: float) -> str:
+        """Empty, unless the arm's watchdog should have stopped it."""
+        sent_at = self._sent_at
+        if self.active and sent_at is not None and now - sent_at > self._settings.watchdog_s:
+            return f"this computer sent nothing for {now - sent_at:.2f} s, longer than watchdog_s"
+        return ""
 
     def start(self) -> None:
         """Take control of the arm, from where it is."""
@@ -80,7 +94,7 @@ class Servo:
 
     def release(self) -> bool:
         """End a short hold, if the arm has come to rest and answers. Says whether it is now free to move."""
-        with self._lock:
+        with self._between_ticks():
             if self._pause and self.limiter.at_rest and not self._stale(self.reading):
                 self.ramp = Ramp(self.limiter.place, self.limiter.place)
                 self._pause = self._paused_at = None
@@ -103,6 +117,15 @@ class Servo:
                     self.fail(error)
                     self._let_go()
 
+    @contextmanager
+    def _between_ticks(self) -> Iterator[None]:
+        if not self._lock.acquire(timeout=_HUNG_S):
+            raise TimeoutError(f"A call of the arm's driver has not returned in {_HUNG_S:g} s.")
+        try:
+            yield
+        finally:
+            self._lock.release()
+
     def _stand_at(self, targets: list[float]) -> None:
         self.limiter = Limiter(self._rules, self._robot, targets)
         self.ramp = Ramp(targets, targets)
@@ -118,10 +141,8 @@ class Servo:
                 self.hold(Held(f"{self._pause.reason}, for over {self._settings.max_hold_s:g} s", needs_operator=True))
         if not self.active:
             return
-        silent_s = 0.0 if self._sent_at is None else now - self._sent_at
-        if reading.stopped or silent_s > self._settings.watchdog_s:
+        if reason := reading.stopped or self.silence(now):
             # The arm has stopped by itself, so it is no longer where braking would start from.
-            reason = reading.stopped or f"this computer sent nothing for {silent_s:.2f} s, longer than watchdog_s"
             self.hold(Held(reason, needs_operator=True))
             self._let_go()
         elif not stale and (problem := self._watch.problem(reading, self.limiter.place, now)):

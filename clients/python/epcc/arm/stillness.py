@@ -50,7 +50,7 @@ class Stillness:
             )
         if not self._arm.task.cameras:
             return False
-        self._arm.home()  # where the arm hides the same things each time
+        self._arm.home(keep_grips=True)  # where the arm hides the same things each time
         before, self._view = self._view, self._arm.observe()
         if before is None:
             return False

@@ -62,7 +62,10 @@ class Touch:
         self._follower = None
         for column, value in enumerate(task.action):
             if value.gripper and value.commands and not self._follower:
-                follower, targets = _Follower(task, value), demonstrations.actions[:, column]
+                try:
+                    follower, targets = _Follower(task, value), demonstrations.actions[:, column]
+                except LookupError:  # nothing measures its fingers
+                    continue
                 self._column, self._open = column, np.median(targets[demonstrations.starts])
                 self._stroke = np.quantile(np.abs(targets - self._open), 0.95)
                 shut = np.abs(targets - self._open) > 0.85 * self._stroke

@@ -1,7 +1,7 @@
 """Between a task's names and units, and those of the driver and the sensors."""
 
 from collections.abc import Mapping, Sequence
-from math import pi
+from math import isclose, pi
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from epcc.v1.arrays import Floats
 Observation = dict[str, Floats | Pixels]
 
 _SIZES = ({"m": 1.0, "cm": 0.01, "mm": 0.001}, {"rad": 1.0, "deg": pi / 180})
+_DISTORTION = 0.03  # as for recordings
 
 
 def command_of(value: ActionValue, names: Mapping[str, str]) -> str:
@@ -45,6 +46,10 @@ class Actions:
                 )
             if commands.count(command) > 1:
                 raise ValueError(f"More than one action sets {command}.")
+            if value.gripper and command not in robot.grips:  # a restart would take its measured place, and let go
+                raise ValueError(f"Action {value.name} is a gripper, so the driver must list {command!r} in its grips.")
+            if value.relative and value.unit.endswith("/s"):
+                raise ValueError(f"Action {value.name} is a velocity. An arm takes only places, or changes of place.")
         self.columns = [list(robot.commands).index(command) for command in commands]
         self._relative = np.array([value.relative for value in task.action])
         units = [robot.units[command] for command in commands]
@@ -56,6 +61,7 @@ class Actions:
         }
         bounds: Vector = np.array([kept[command] for command in commands])
         self._low, self._high, motion = bounds[:, 0], bounds[:, 1], bounds[:, 2]
+        self.bounds = self._low * self._scales, self._high * self._scales  # of `places`
         self.limits = Limits(
             low=(np.where(self._relative, -motion, self._low) * self._scales).tolist(),
             high=(np.where(self._relative, motion, self._high) * self._scales).tolist(),
@@ -73,9 +79,13 @@ class Actions:
         targets[self.columns] = wanted.clip(np.minimum(self._low, before), np.maximum(self._high, before))
         return list(targets.tolist())
 
+    def places(self, targets: Sequence[float]) -> Vector:
+        """Of all the commands, those that actions set, in the actions' units."""
+        return np.asarray(np.array(targets)[self.columns] * self._scales)
+
     def holding(self, targets: Sequence[float]) -> Floats:
         """The action that leaves `targets` as they are."""
-        return np.where(self._relative, 0.0, np.array(targets)[self.columns] * self._scales).astype(np.float32)
+        return np.where(self._relative, 0.0, self.places(targets)).astype(np.float32)
 
 
 class Observations:
@@ -105,5 +115,10 @@ def _resized(name: str, given: float | Pixels, camera: Camera) -> Pixels:
     frame = np.array(given)  # a copy, as a sensor may fill the same array again
     if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
         raise ValueError(f"{name!r} is {frame.dtype} {frame.shape}; a frame is uint8 RGB (height, width, 3).")
+    if not isclose(frame.shape[1] / frame.shape[0], camera.width / camera.height, rel_tol=_DISTORTION):
+        raise ValueError(
+            f"{name!r} is {frame.shape[1]}×{frame.shape[0]}, which the task's {camera.width}×{camera.height} would "
+            "distort. Give the sensor the size, or the crop, that the demonstrations had."
+        )
     resized: Pixels = next(Frames(frame[None]).blocks(0, 1, camera.height, camera.width))[0]
     return resized

@@ -26,6 +26,8 @@ _SAFETY_BITS = {
     10: "safety stop",
 }
 _RUNNING = 7  # a robot mode
+_PLAYING = 2  # a runtime state
+_OTHER_PROGRAM = "The UR is running another program. Stop it on the pendant"
 _SCRIPT_ENDED = "the control script has ended, by the watchdog, the pendant or a pose out of reach"
 _SILENT_S = 0.5
 _UPLOAD_S = 5.0
@@ -75,6 +77,8 @@ class UniversalRobot(WithGripper):
                 self._receive = rtde_receive.RTDEReceiveInterface(host)
                 connections.callback(self._receive.disconnect)
                 self._check_ready()
+                if self._receive.getRuntimeState() == _PLAYING:  # the control interface would end it
+                    raise OSError(_OTHER_PROGRAM)
                 if gripper == "robotiq":
                     self._mount(Robotiq(host, gripper_port, gripper_speed, gripper_force))
                 elif gripper_output is not None:
@@ -113,7 +117,7 @@ class UniversalRobot(WithGripper):
     def _start_arm(self, watchdog_s: float) -> Vector:
         self._check_ready()
         if self._control.isProgramRunning() and not self._uploaded:
-            raise OSError("The UR is running another program. Stop it on the pendant")
+            raise OSError(_OTHER_PROGRAM)
         self._uploaded = True
         # This also clears the command register. A new script would obey the old target there, however far away.
         self._control.stopScript()
