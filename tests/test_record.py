@@ -144,6 +144,7 @@ def test_play_waits_for_a_tracker_that_the_reset_has_hidden():
         arm.robot.tracker.gives = lambda: PUCK if arm.now() > 2 else {}
 
     assert len(play(5, prepare=hide)[1]) == 1
+    assert not play(5, prepare=lambda arm: setattr(arm.robot.tracker, "gives", dict))[1]  # and it ends on time
 
 
 def test_going_home_for_a_look_does_not_open_the_gripper():
@@ -224,8 +225,7 @@ def paths(tmp_path):
     return [str(tmp_path / "task.toml"), "--demos", str(tmp_path / "demos.zarr"), "--out", str(tmp_path / "play")]
 
 
-def test_an_unfit_guide_is_refused(paths, capsys, monkeypatch):
-    monkeypatch.setattr("mock_planner._from_a_later_release", lambda response: [response])
+def test_an_unfit_guide_is_refused(paths, capsys):
     planner = MockPlanner(welcome_for(gantry_task(), pace_cap=0))
     planner.server.start()
     try:

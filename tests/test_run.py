@@ -160,9 +160,8 @@ def test_a_model_of_absolute_actions_does_not_move_an_arm_of_relative_ones():
 
 
 @pytest.fixture
-def run(tmp_path, capsys, monkeypatch):
+def run(tmp_path, capsys):
     """`epcc run` against a scripted server, which is `run.planner`."""
-    monkeypatch.setattr("mock_planner._from_a_later_release", lambda response: [response])
 
     def run(task, *arguments, answer=creeping, **welcome):
         (tmp_path / "task.toml").write_text(tomli_w.dumps(task.model_dump(exclude_none=True)))

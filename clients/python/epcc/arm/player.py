@@ -122,8 +122,9 @@ class Player:
 
     def _reset(self, reason: str) -> None:
         self.resets += 1
-        for act in (self._arm.home, lambda: self._arm.reset_scene(reason), self._stillness.forget):
-            patiently(act, self._recover)
+        patiently(self._arm.home, self._recover)
+        patiently(lambda: self._arm.reset_scene(reason), self._recover)
+        self._stillness.forget()
 
 
 def _has_stopped(planner: Session) -> bool:

@@ -1,10 +1,12 @@
 """Whether play has stopped moving anything. It asks only whether the scene changes, never where things are."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from epcc.arm.arm import Arm
+from epcc.arm.holds import Held
 from epcc.arm.wiring import Observation
 from epcc.data.episodes import Episodes
 
@@ -38,7 +40,9 @@ class Stillness:
 
     def forget(self) -> None:
         """Call at home, after a reset."""
-        self._view, self._still_episodes = self._arm.observe(), 0
+        self._view, self._still_episodes = None, 0
+        with suppress(Held):  # which lasts, so play will meet it
+            self._view = self._arm.observe()
 
     def _is_still(self, episode: Sequence[Observation]) -> bool:
         """For tracked objects, through the episode's second half. For cameras, from one visit home to the next."""

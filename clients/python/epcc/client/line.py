@@ -82,12 +82,11 @@ class Line:
             started = self._link.now()
             self._open()
             try:
-                if not (response := self._link.receive(timeout_s)):
-                    raise PlannerError(StatusCode.DEADLINE_EXCEEDED, "The planner did not answer the handshake.")
-                if not response.HasField("welcome"):
-                    raise PlannerError(StatusCode.UNAVAILABLE, "The planner answered the handshake with no Welcome.")
-                self._accept(response.welcome)
-                return self._link.now() - started
+                while response := self._link.receive(started + timeout_s - self._link.now()):
+                    if response.HasField("welcome"):  # a later release may send other kinds first
+                        self._accept(response.welcome)
+                        return self._link.now() - started
+                raise PlannerError(StatusCode.DEADLINE_EXCEEDED, "The planner did not answer the handshake.")
             except PlannerError as error:
                 if error.code not in TRANSIENT:
                     raise
