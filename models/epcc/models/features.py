@@ -28,11 +28,13 @@ class Affine(nn.Module):
 def whitening(rows: Tensor, floor: float = 3e-4) -> tuple[Tensor, Tensor]:
     """The ZCA map (matrix, offset) of `rows` (steps, n). It brings out small differences, such as velocities and gaps.
 
-    `floor` is added to each variance, so that directions in which the data never varied are not blown up.
+    `floor` is added to each variance, so that directions in which the data hardly varied are not blown up. Those in
+    which it never did are dropped: a network has learned nothing about them.
     """
     mean, spread = rows.mean(dim=0), rows.std(dim=0).clamp(min=0.1)
     variances, axes = torch.linalg.eigh(torch.cov(((rows - mean) / spread).double().T).reshape(len(mean), -1))
-    matrix = (axes * (variances + floor).rsqrt() @ axes.T).float() / spread[:, None]
+    gains = (variances + floor).rsqrt() * variances / (variances + floor / 100)
+    matrix = (axes * gains @ axes.T).float() / spread[:, None]
     return matrix, -mean @ matrix
 
 

@@ -29,6 +29,7 @@ class SearchSettings(Record):
     samples: int = Field(default=48, ge=16, le=4096)  # rollouts a round
     rounds: int = Field(default=3, ge=1, le=64)
     elites: int = Field(default=6, ge=1)
+    guess_speed: float = Field(default=1.0, gt=0)  # scales how fast first guesses follow the contour
     # The noise on each motion, in typical steps of play, falls geometrically from round to round.
     first_noise: float = Field(default=1.8, gt=0)
     last_noise: float = Field(default=0.6, gt=0)

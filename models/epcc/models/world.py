@@ -10,6 +10,8 @@ from epcc.models.encoder import StateEncoder
 from epcc.models.features import MLP, Affine, Features, FrameGates, regress
 from epcc.models.task import Record
 
+_UNEXPLORED = 0.03  # typical steps: data that varies less than this in some direction says nothing about it
+
 
 class WorldShape(Record):
     history: int = Field(default=2, ge=2, le=16)  # latents that a prediction takes; two give a velocity
@@ -83,13 +85,19 @@ class WorldModel(nn.Module):
             residual = residual * self.head_gates(rows)
         return torch.addmm(self.linear(rows), residual, self.correction), hidden
 
-    def fit_linear(self, state: Tensor, action: Tensor, next_latent: Tensor) -> None:
-        """Set everything but the network."""
+    def fit_linear(self, state: Tensor, action: Tensor, next_latent: Tensor, step: Tensor, prior: Tensor) -> None:
+        """Set everything but the network. `step` (D,) is a latent's typical change.
+
+        In directions that the data never took, such as two joints apart that always moved together, the change is
+        that of `prior` (S + A, D). Least squares alone would fit noise there, with gains in the thousands.
+        """
         size, actions_at = self.latent_size, self.history * self.latent_size
         rows = torch.cat([state, action], dim=1)
         self.features.fit(rows)
         inputs, change = rows.shape[1], (next_latent - self.latent(state)) * self.moves
-        matrix, offset = regress(rows, change)
+        units = torch.cat([step.repeat(self.history), step.new_ones(inputs - actions_at)])
+        matrix, offset = regress(rows / units, change - rows @ prior, _UNEXPLORED**2)
+        matrix = matrix / units[:, None] + prior
         error = (change - rows @ matrix - offset).std(dim=0)
 
         # Where each entry of the next state comes from: this latent, the older latents, this action, the older actions.

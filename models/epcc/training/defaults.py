@@ -6,6 +6,7 @@ from epcc.models.task import TaskSpec
 Changes = dict[str, dict[str, float]]
 
 _HORIZON_S, _REPLAN_S = 0.4, 0.1  # at the least
+_GUESS_HZ = 10  # above it, a contour's points are more steps apart than the first guesses assume
 _SLIPPERY_STEPS = 1.5
 # Where objects coast, a push cannot be taken back, so haste and noise cost more.
 _SLIPPERY: Changes = {
@@ -45,5 +46,6 @@ def default_settings(
     rate_hz = min(task.rate_hz, 100)
     fields["replan_steps"] = max(fields["replan_steps"], round(_REPLAN_S * rate_hz))
     fields["cost"]["horizon"] = max(fields["cost"]["horizon"], round(_HORIZON_S * rate_hz))
+    fields["search"]["guess_speed"] = round(min(1.0, _GUESS_HZ / task.rate_hz), 3)
     fields["cost"]["coasting_steps"] = round(coasting_steps, 2)
     return PlannerSettings.model_validate(fields)

@@ -127,7 +127,9 @@ def _learn_world(model: Model, lessons: Steps, played: bool, effort: float, work
     needed = max(1.0, effort) / clips.scarcity**0.5  # more passes over a little play teach nothing
     with (work / "world").checkpoints():
         train_world(model, clips, scaled(min(effort, needed))(_WORLD_STEPS))
-    return default_settings(model.task, coasting_steps(model, clips), clips.scarcity, played)
+    # Demonstrations never stop short, so they cannot tell what coasts from what is carried. Nor does a grasp coast.
+    coasting = coasting_steps(model, clips) if played and not model.task.grips else 0.0
+    return default_settings(model.task, coasting, clips.scarcity, played)
 
 
 def _medians(model: Model, errors: Tensor) -> dict[str, tuple[float, ...]]:

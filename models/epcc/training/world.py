@@ -12,6 +12,7 @@ from epcc.training.steps import Steps
 _UNROLL = 2
 _BATCH = 512
 _DOUBT = 0.2  # weight of learning its own error
+_FOLLOWING = 0.3  # of the gap to a command that a step closes, where the data does not say
 _PLENTY = 280_000  # clips; with fewer, a network must be kept from learning them by heart
 _DECAY, _MOST_DECAY = 0.02, 0.1
 _HELD_OUT_SHARE = 0.03
@@ -50,11 +51,23 @@ class Clips:
 def train_world(model: Model, clips: Clips, steps: int) -> None:
     world = model.world
     state, actions, latents = clips.draw(100_000)
-    world.fit_linear(state, actions[0], latents[0])
-    model.inverse.fit(torch.cat([world.latent(state), *latents[: model.inverse.span - 1]], dim=1), actions[0])
     weights = change_weights(model, clips)
+    world.fit_linear(state, actions[0], latents[0], weights.reciprocal(), _following(model))
+    model.inverse.fit(torch.cat([world.latent(state), *latents[: model.inverse.span - 1]], dim=1), actions[0])
     decay = min(_MOST_DECAY, _DECAY * clips.scarcity**0.8)
     optimise(world, lambda: prediction_loss(world, *clips.draw(_BATCH), weights), steps, "World model", decay=decay)
+
+
+def _following(model: Model) -> Tensor:
+    """(S + A, D): the change of latent, up to a constant, if each commanded value heads for its command."""
+    world, encoder = model.world, model.encoder
+    prior = torch.zeros(world.state_size + world.action_size, encoder.size)
+    plain = {source.name: index for index, source in enumerate(encoder.sources) if not source.angle}
+    for column, value in enumerate(model.task.action):
+        if (index := plain.get(value.commands or "")) is not None and encoder.sources[index].unit == value.unit:
+            prior[index, index] = -_FOLLOWING
+            prior[world.state_size + column, index] = _FOLLOWING * model.actions.scale[column] / encoder.spread[index]
+    return prior
 
 
 def change_weights(model: Model, clips: Clips) -> Tensor:

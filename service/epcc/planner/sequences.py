@@ -12,12 +12,13 @@ _SPEEDS = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0)  # generated points a step
 
 
 class Bounds(NamedTuple):
-    """Each is (B, 1, H·A)."""
+    """Each is (B, 1, H·A), apart from the last."""
 
     hold: Tensor
     low: Tensor
     high: Tensor
     max_motion: Tensor
+    pace: Tensor  # (B, 1, 1): the share of play's motions that the limits leave
 
 
 class Sequences(nn.Module):
@@ -26,7 +27,7 @@ class Sequences(nn.Module):
     promising = 1 + Proposal.heads  # the first seeds
     seed_count = promising + 1 + len(_SPEEDS)
 
-    def __init__(self, model: Model, horizon: int) -> None:
+    def __init__(self, model: Model, horizon: int, guess_speed: float) -> None:
         super().__init__()
         self.model, self.horizon = model, horizon
         absolute = model.actions.absolute
@@ -36,18 +37,19 @@ class Sequences(nn.Module):
         self.accumulate = nn.Buffer(accumulate)
         self.differentiate = nn.Buffer(accumulate.inverse())
         self.fit_horizon = nn.Buffer(torch.eye(model.proposal.size, len(accumulate)))
-        # Linear interpolation of the polyline at each speed and step, and the two steps after it.
-        points = len(model.generator.reach)
+        # Where on the polyline each speed is at each step, and at the two steps after it.
         steps = torch.arange(horizon)[:, None] + torch.arange(model.inverse.span)
-        times = (torch.tensor(_SPEEDS)[:, None, None] * steps).clamp(max=points).reshape(-1, 1)
-        self.retime = nn.Buffer((1 - (times - torch.arange(points + 1)).abs()).clamp(min=0))
+        self.times = nn.Buffer((guess_speed * torch.tensor(_SPEEDS)[:, None, None] * steps).reshape(-1, 1))
+        self.points = nn.Buffer(torch.arange(len(model.generator.reach) + 1.0))
 
     def bounds(self, state: Tensor, low: Tensor, high: Tensor, max_motion: Tensor) -> Bounds:
         """The limits are (B, A), in the task's units."""
         space = self.model.actions
         hold = space.hold(self.model.world.last_action(state))
         each_step = (hold, space.encode(low), space.encode(high), max_motion / space.scale)
-        return Bounds(*(values[:, None].repeat(1, 1, self.horizon) for values in each_step))
+        pace = (each_step[-1].minimum(space.play_motion).sum(dim=1) / space.play_motion.sum())[:, None, None]
+        hold, low, high, max_motion = (values[:, None].repeat(1, 1, self.horizon) for values in each_step)
+        return Bounds(hold, low, high, max_motion, pace)
 
     def seeds(self, state: Tensor, polyline: Tensor, warm_start: Tensor, bounds: Bounds) -> Tensor:
         """Motions that go on with the last plan (B, H·A), that are proposed, that hold still, and that follow."""
@@ -57,14 +59,19 @@ class Sequences(nn.Module):
         return torch.cat([going_on, proposed, torch.zeros_like(going_on), following], dim=1)
 
     def follow(self, polyline: Tensor, bounds: Bounds) -> Tensor:
-        """Motions that take the robot along its own part of the contour, at each of several speeds."""
-        paths = (self.retime @ polyline).reshape(-1, self.model.inverse.span * self.model.encoder.size)
+        """Motions that take the robot along its own part of the contour, at each of several speeds.
+
+        Under a pace limit they slow down as a whole. Cut off axis by axis, they would head somewhere else.
+        """
+        times = (self.times * bounds.pace).clamp(max=len(self.points) - 1)
+        interpolation = (1 - (times - self.points).abs()).clamp(min=0)
+        paths = (interpolation @ polyline).reshape(-1, self.model.inverse.span * self.model.encoder.size)
         actions: Tensor = self.model.inverse(paths).reshape(-1, len(_SPEEDS), len(self.accumulate))
         return self.motions(actions, bounds)
 
     def propose(self, state: Tensor, polyline: Tensor, following: Tensor, bounds: Bounds) -> Tensor:
         """The fastest of the following motions, corrected by the proposal network and eased into their limits."""
-        corrections: Tensor = self.model.proposal(state, polyline) @ self.fit_horizon
+        corrections: Tensor = self.model.proposal(state, polyline) @ self.fit_horizon * bounds.pace
         return (
             (following[:, -Proposal.heads :] + corrections) / bounds.max_motion.clamp(min=1e-6)
         ).tanh() * bounds.max_motion

@@ -16,7 +16,7 @@ class Stages(nn.Module):
         self.model, self.horizon = model, settings.cost.horizon
         self._contour_noise = settings.contour_noise
         self.cost = ContouringCost(model, settings.cost)
-        self.sequences = Sequences(model, self.horizon)
+        self.sequences = Sequences(model, self.horizon, settings.search.guess_speed)
         self.solver = Solver(
             settings.search, Sequences.seed_count, Sequences.promising, self.horizon, model.actions.size
         )
