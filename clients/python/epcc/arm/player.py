@@ -47,7 +47,8 @@ class Player:
         grips = np.array([value.gripper for value in task.action])
         paths = Paths(places, demonstrations.ends, [value.unit for value in task.action], grips)
         check_places(task, arm.actions, places, arm.home_places)
-        self._blind, self._stillness = BlindPlay(paths, task.rate_hz, self._random), Stillness(arm, demonstrations)
+        self._blind = BlindPlay(paths, task.rate_hz, self._random)
+        self._stillness = Stillness(arm, demonstrations, guided=bool(planner))
         # The play must also be one that plans could ask for.
         self._low = np.maximum(arm.limits.low, [value.low for value in task.action])
         self._high = np.minimum(arm.limits.high, [value.high for value in task.action])

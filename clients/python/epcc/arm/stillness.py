@@ -18,7 +18,7 @@ _NUDGE = 0.4  # of the pixels that change when things have really moved
 
 
 class Stillness:
-    def __init__(self, arm: Arm, demonstrations: Episodes) -> None:
+    def __init__(self, arm: Arm, demonstrations: Episodes, guided: bool) -> None:
         self._arm = arm
         self._objects = {
             key: picks
@@ -31,7 +31,7 @@ class Stillness:
         }
         self._view: Observation | None = None  # from home
         self._most_changed = self._still_episodes = 0
-        self._patience = _GRASPING_EPISODES if arm.task.grips else 1
+        self._patience = _GRASPING_EPISODES if arm.task.grips and not guided else 1
 
     def lasted(self, episode: Sequence[Observation]) -> bool:
         """Call it after each episode."""

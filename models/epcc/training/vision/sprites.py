@@ -13,7 +13,9 @@ from epcc.models.glimpse import compose, glimpse, lattice, to_images
 from epcc.training.vision.palettes import Palette, densest
 
 _TURNS = 24  # angles that the first search tries
-_ALIKE = 0.85  # correlation above which two turns of an outline cannot be told apart
+_ROUND = 0.15  # 1 − correlation: an outline that no turn changes by this much shows no angle
+_ALIKE = 0.15  # of the most that a turn changes it: less is no change. A stout shape is rather alike at any turn
+_CONFUSABLE = 0.25  # 1 − correlation: partly covered, an outline may pass for such a turn of itself
 _OUTLIER = 0.15  # of full scale: a pixel that is further off than this is probably covered by something else
 _VISIBLE = 0.4  # share of its usual area
 
@@ -53,9 +55,29 @@ class Sprite:
         masks, images = self.palette.mask(frames, self.background), soften(to_images(frames))
         poses, areas = self._centre(masks)
         poses = self._turn(masks, poses)
-        for _ in range(5):
+        if len(turns := self._confusable_turns()):
+            guesses = torch.stack(
+                [self._settle(images, poses + pad(turn[None], (2, 0)), 3) for turn in (0 * turns[0], *turns)]
+            )
+            best = torch.stack([self._misfit(images, guess) for guess in guesses]).argmin(dim=0)
+            poses = guesses[best, torch.arange(len(poses))]
+        return self._settle(images, poses, 3 if len(turns) else 5), areas > _VISIBLE * self.palette.area
+
+    def _settle(self, images: Tensor, poses: Tensor, steps: int) -> Tensor:
+        for _ in range(steps):
             poses = self._refine(images, poses)
-        return poses, areas > _VISIBLE * self.palette.area
+        return poses
+
+    def _misfit(self, images: Tensor, poses: Tensor) -> Tensor:
+        """(B,): about how many pixels near the object the redrawn frame gets wrong."""
+        wrong = 1 - self._trust(self._error(*self._look(images, poses)))[:, 0].sqrt()
+        return (wrong * (self._grid.norm(dim=2) <= self.palette.radius + 1)).sum(dim=(1, 2))
+
+    def _confusable_turns(self) -> Tensor:
+        angles, outlines = self._turned_outlines()
+        unlike = 1 - outlines @ outlines[0]
+        dips = (unlike < unlike.roll(1)) & (unlike <= unlike.roll(-1)) & (unlike < _CONFUSABLE)
+        return angles[dips & (angles > 0) & (angles < 0.95 * math.tau / max(1, self.symmetry)) & bool(self.symmetry)]
 
     def _centre(self, masks: Tensor) -> tuple[Tensor, Tensor]:
         poses = torch.cat([densest(masks, max(1, self.palette.radius // 2)), torch.zeros(len(masks), 1)], dim=1)
@@ -80,8 +102,11 @@ class Sprite:
 
     def _find_symmetry(self, angles: Tensor) -> int:
         outlines = self._turned_outlines()[1]
-        alike = outlines @ outlines[0] > _ALIKE
-        symmetry = int((alike & ~alike.roll(1)).sum())  # 0 for a round outline
+        unlike = 1 - outlines @ outlines[0]
+        if unlike.max() < _ROUND:
+            return 0
+        alike = unlike < min(_ROUND, _ALIKE * float(unlike.max()))
+        symmetry = int((alike & ~alike.roll(1)).sum())
         keeps_its_angle = torch.polar(torch.ones_like(angles), symmetry * angles).mean().abs() > 0.9
         return 0 if keeps_its_angle else symmetry
 
