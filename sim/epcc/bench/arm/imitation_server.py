@@ -12,7 +12,7 @@ from epcc.bench.imitation import Imitation
 from epcc.service.conversation import Conversation, read_hello
 from epcc.v1 import planner_pb2 as pb
 
-TEMPERATURE = 0.2  # tuned on the pushing stand-in
+TEMPERATURE = 0.0  # the best of 0, 0.2 and 0.4 on the pushing stand-in's tuning starts
 _STREAMS = 256
 
 
