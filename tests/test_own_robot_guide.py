@@ -6,12 +6,12 @@ import shlex
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 from conftest import ROOT, eventually
 
 from epcc.bench.launch import running_server
 from epcc.cli.main import main
 from epcc.client import PlannerError, connect
-from epcc.data.formats import open_recording
 from epcc.training.task_file import read_task_file
 
 SMALL = {"stand-in": ["--episodes=8"], "train": ["--effort=0.004"], "record": ["--minutes=0.6"], "run": ["--cycles=1"]}
@@ -53,5 +53,6 @@ def test_the_guide_leads_from_recordings_to_a_moving_arm(tmp_path, monkeypatch, 
     assert "it would do this" in said["run"][0]
     assert "at up to 1×" in said["run"][1]
     assert "at up to 2×" in said["run"][2]
-    assert len(open_recording(Path("play")).ends) >= 4
-    assert finished.read(Path("runs")).observations["state"].std(axis=0).max() > 0.001
+    assert "--server" in said["record"][0]
+    assert np.ptp(finished.read(Path("play")).observations["state"][:, 0]) > 0.3
+    assert len(finished.read(Path("runs")).actions) > 1

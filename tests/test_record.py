@@ -152,7 +152,7 @@ def test_going_home_for_a_look_does_not_open_the_gripper():
     task = task.model_copy(update={"observations": {"state": task.observations["state"][:2]}})
     with Arm(task, simulated_time=True) as arm:
         arm.move([500, 0, 1])
-        Stillness(arm, demonstrations()).lasted([])
+        Stillness(arm, demonstrations(), guided=False).lasted([])
     assert arm.robot.targets[3] == pytest.approx(1, abs=0.01)
 
 

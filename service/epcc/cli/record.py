@@ -47,6 +47,8 @@ def run(options: Namespace) -> None:
         try:
             for progress in record(arm, player, recorder, demonstrations, options.minutes):
                 tell(progress.summary())
+            if not (planner or (progress and progress.enough)):
+                tell("Blind play seldom meets an object. Go on with a guide (--server): see docs/own-robot.md.")
         finally:  # a session that is cut short still counts
             totals = {"episodes": len(recorder.lengths), "steps": sum(recorder.lengths)}
             totals |= {"resets": player.resets, "holds": player.holds}
