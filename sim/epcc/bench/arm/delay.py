@@ -11,6 +11,7 @@ def delayed(address: str, round_trip_s: float) -> Iterator[str]:
     """Yields an address whose bytes reach `address`, and come back, half the round trip late each way."""
     host, _, port = address.rpartition(":")
     loop = asyncio.new_event_loop()
+    tasks: set[object] = set()
 
     async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -20,6 +21,7 @@ def delayed(address: str, round_trip_s: float) -> Iterator[str]:
             loop.call_later(round_trip_s / 2, writer.close)
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        tasks.add(asyncio.current_task())  # the loop itself holds them only weakly
         far_reader, far_writer = await asyncio.open_connection(host, int(port))
         with suppress(asyncio.CancelledError):  # on closing; asyncio would print it
             await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer), return_exceptions=True)

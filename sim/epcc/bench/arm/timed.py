@@ -22,7 +22,7 @@ from epcc.bench.scores import Scores, score
 from epcc.sim.stand_in.cell import Cell
 from epcc.training.task_file import read_task_file
 
-_ARMS = 20  # at once; each takes about a twentieth of a core
+_ARMS, _FILMED_ARMS = 20, 10  # at once, which leaves half of two cores free. A busy machine would spoil the scores
 _STAGGER_S = 2.5  # starting takes a whole core, which the running arms must not miss
 
 
@@ -46,7 +46,7 @@ def run_benchmark(
     cell = find(task.robot.driver, "robot.driver") if task.robot and ":" in task.robot.driver else None
     if not (task.robot and task.robot.timeout_s and isinstance(cell, type) and issubclass(cell, Cell)):
         raise ValueError(f"{task_file} is not a stand-in's task file. `epcc stand-in` writes one.")
-    bundle, arms = bundle.resolve(), min(_ARMS, episodes)
+    bundle, arms = bundle.resolve(), min(_FILMED_ARMS if task.cameras else _ARMS, episodes)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if imitation:
