@@ -204,11 +204,11 @@ def test_a_gripper_feels_an_object_as_it_did_in_the_demonstrations():
 
 
 @pytest.mark.parametrize(
-    ("changes", "moving_minutes", "enough"),
-    [({}, 60, True), ({}, 1, False), ({"pace": 1.2}, 60, False), ({"covered": 0.5}, 60, False), ({}, None, None)],
+    ("changes", "moving_steps", "enough"),
+    [({}, 2e4, True), ({}, 7e3, False), ({"pace": 1.2}, 2e4, False), ({"covered": 0.5}, 2e4, False), ({}, None, None)],
 )
-def test_enough_play_is_fast_covers_the_demonstrations_and_moves_things(changes, moving_minutes, enough):
-    progress = Progress(90, 200, 40_000, moving_minutes, replace(Coverage(3, 0.95, 1, 0.95, 1, {}), **changes))
+def test_enough_play_is_fast_covers_the_demonstrations_and_moves_things(changes, moving_steps, enough):
+    progress = Progress(90, 200, 40_000, replace(Coverage(3, 0.95, 1, 0.95, moving_steps, {}), **changes))
     assert progress.enough is enough
     assert ("enough to train on" in progress.summary()) == bool(enough)
 

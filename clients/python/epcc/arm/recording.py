@@ -11,7 +11,7 @@ from epcc.models.coverage import ENOUGH, Coverage, compare
 
 _REVIEW_S = 120.0
 _FAST_ENOUGH = 1.5  # on average; the calm turns of a guide count too
-_MOVING_S = 1500.0  # of play in which an object moves; less gave poor models on the stand-ins
+_MOVING_STEPS = 15_000  # in which an object moves; on the stand-ins, half as many gave an unfit model
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,6 @@ class Progress:
     minutes: float  # of this session, resets included
     episodes: int  # of the whole recording, like the rest
     steps: int
-    moving_minutes: float | None  # in which an object moves; None if only a camera shows the objects
     coverage: Coverage
 
     @property
@@ -27,15 +26,15 @@ class Progress:
         """None if it is enough of the robot's own motion, and nothing tells about any objects."""
         if self.coverage.covered < ENOUGH or self.coverage.pace < _FAST_ENOUGH:
             return False
-        return None if self.moving_minutes is None else 60 * self.moving_minutes >= _MOVING_S
+        return None if self.coverage.moving_steps is None else self.coverage.moving_steps >= _MOVING_STEPS
 
     def summary(self) -> str:
         words = f"{self.minutes:.0f} min: at {self.coverage.pace:.1f}× their pace, play covers "
         words += f"{self.coverage.covered:.0%} of the demonstrations"
-        if self.moving_minutes is None:
+        if self.coverage.moving_steps is None:
             enough = " That is enough of the arm's own motion; only `epcc train` can tell about objects."
             return f"{words}.{enough * (self.enough is None)}"
-        words += f", and has moved an object for {self.moving_minutes:.1f} of {_MOVING_S / 60:.0f} min."
+        words += f", and has moved an object in {self.coverage.moving_steps:,} of the {_MOVING_STEPS:,} steps needed."
         return words + " That is enough to train on." * bool(self.enough)
 
 
@@ -59,5 +58,4 @@ def record(
 def _review(arm: Arm, demonstrations: Episodes, kept: list[Episodes], started: float) -> Progress:
     play = Episodes.join(kept)
     coverage = compare(arm.task, demonstrations, play)
-    moving = None if coverage.moving_steps is None else coverage.moving_steps / arm.task.rate_hz / 60
-    return Progress((arm.now() - started) / 60, len(play.ends), len(play.actions), moving, coverage)
+    return Progress((arm.now() - started) / 60, len(play.ends), len(play.actions), coverage)
