@@ -71,7 +71,8 @@ class Sprite:
     def _misfit(self, images: Tensor, poses: Tensor) -> Tensor:
         """(B,): about how many pixels near the object the redrawn frame gets wrong."""
         wrong = 1 - self._trust(self._error(*self._look(images, poses)))[:, 0].sqrt()
-        return (wrong * (self._grid.norm(dim=2) <= self.palette.radius + 1)).sum(dim=(1, 2))
+        near: Tensor = self._grid.norm(dim=2) <= self.palette.radius + 1
+        return torch.sum(wrong * near, dim=(1, 2))
 
     def _confusable_turns(self) -> Tensor:
         angles, outlines = self._turned_outlines()
