@@ -20,7 +20,7 @@ class Paths:
 
     def __init__(self, actions: Vector, ends: NDArray[np.int64], units: list[str], grips: NDArray[np.bool_]) -> None:
         lengths = np.diff(ends, prepend=0)
-        self.first, self.last, self.grips = np.repeat(ends - lengths, lengths), np.repeat(ends - 1, lengths), grips
+        self.first, self.last = np.repeat(ends - lengths, lengths), np.repeat(ends - 1, lengths)
         motions = actions[np.minimum(np.arange(len(actions)) + 1, self.last)] - actions
         used = motions.any(axis=0)
         if not (used & ~grips).any():
@@ -28,7 +28,7 @@ class Paths:
         same = np.equal.outer(units, units)
         scale = np.sqrt(same @ np.mean(motions**2, axis=0))
         self.scale = np.where(scale > 0, scale, 1.0)
-        self.points = points = actions / self.scale
+        points = actions / self.scale
         _, spreads, directions = np.linalg.svd(motions / self.scale * ~grips, full_matrices=False)
         shaping = directions.T * np.maximum(spreads / spreads[0], _SIDEWAYS) @ directions
         self.shaping = shaping * used  # turns white noise into noise like the demonstrations' motions
@@ -36,10 +36,10 @@ class Paths:
         changes = np.union1d(np.flatnonzero(np.diff(self.shut)) + 1, [0, *ends])
         self.halfway = (changes[:-1] + changes[1:]) // 2
         self.halfway = self.halfway[self.shut[self.halfway] | (changes[1:] <= self.last[self.halfway])]
-        self.stretches = np.searchsorted(self.halfway, np.arange(len(points)))
+        self.passed = np.searchsorted(self.halfway, np.arange(len(points)))  # halfway rows before each row
         self.stretch = 1.0 if self.shut.any() else _STRETCH
-        self.low, self.high, middle = points.min(axis=0), points.max(axis=0), points.mean(axis=0)
-        self.points = (middle + self.stretch * (points - middle)).clip(self.low, self.high)
+        low, high, middle = points.min(axis=0), points.max(axis=0), points.mean(axis=0)
+        self.points = (middle + self.stretch * (points - middle)).clip(low, high)
 
 
 class BlindPlay:
@@ -78,7 +78,7 @@ class BlindPlay:
         if not paths.first[row] <= self._row <= paths.last[row]:
             self._row, self._direction = np.clip(self._row, paths.first[row], paths.last[row]), -self._direction
         self._may_cross |= bool(paths.shut[row] != paths.shut[int(self._row)])
-        if self._may_cross and paths.stretches[row] != paths.stretches[int(self._row)]:
+        if self._may_cross and paths.passed[row] != paths.passed[int(self._row)]:
             self._cross_between_grasps(has_object)
         drift, shake = random.standard_normal((2, len(paths.scale))) @ paths.shaping
         kept = np.exp(-1 / (_DRIFT_S * self._rate_hz))
