@@ -21,7 +21,7 @@ class ModelShape(Record):
 class Model(nn.Module):
     def __init__(self, task: TaskSpec, shape: ModelShape, eyes: Eyes | None = None) -> None:
         super().__init__()
-        self.task = task
+        self.task, self.shape = task, shape
         self.eyes = eyes or Eyes(task)
         self.encoder = StateEncoder(task)
         self.actions = ActionSpace(task)

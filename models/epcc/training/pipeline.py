@@ -1,5 +1,6 @@
 """From recordings to a model and its manifest."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from epcc.training.evidence import Evidence, any_clips, gather_evidence, held_ou
 from epcc.training.imagination import imagined_progress
 from epcc.training.optimise import repeatable, scaled
 from epcc.training.proposal import train_proposal
-from epcc.training.reuse import inherited_finding, restore_play_motion, reused_model
+from epcc.training.reuse import inherited_finding, restore_play_motion, reused_model, with_contours_of
 from epcc.training.second_core import generator_training
 from epcc.training.steps import Steps, interleaved, read_steps, source_of
 from epcc.training.task_file import TaskFile
@@ -51,28 +52,38 @@ def train(
     eyes: Eyes | None = None,
     earlier: Bundle | None = None,
     work: Work = NOWHERE,
+    contours: Bundle | None = None,
 ) -> Trained:
-    """A task with cameras needs its trained `eyes`, or an `earlier` bundle, whose world model is then reused too."""
+    """Reuses the world model of `earlier`, or the contour generator of `contours`, and the visual encoder of either.
+
+    Without those, a task with cameras needs its trained `eyes`.
+    """
     steps = scaled(effort)
     default_settings(task).changed(task.planner)  # a clash is better found now than after minutes of training
-    shape = task.shape.model_copy(update={"world": earlier.manifest.shape.world}) if earlier else task.shape
     with repeatable(seed):
         if earlier:
-            model = reused_model(earlier, task.spec, shape).requires_grad_(False)
+            model = reused_model(earlier, task.spec, task.shape)
+        elif contours:
+            model = with_contours_of(contours, task.spec, task.shape, demonstrations)
         else:
-            model = Model(task.spec.with_cameras(eye.camera for eye in eyes or ()), shape, eyes).requires_grad_(False)
+            model = Model(task.spec.with_cameras(eye.camera for eye in eyes or ()), task.shape, eyes)
+        model.requires_grad_(False)
         shown = _read(model, demonstrations, work / "demonstrations")
         played = _read(model, play, work / "play") if play else None
         lessons = played or shown  # of the world model
         if earlier:
             restore_play_motion(model, earlier, played)
+        elif contours:
+            model.actions.fit(lessons.previous, lessons.actions)
+            model.generator.demonstrated_motion.mul_(contours.model.actions.scale / model.actions.scale)
         else:
             model.fit_scales(lessons.observed, lessons.previous, lessons.actions)
         play_motion = tuple(model.actions.play_motion.tolist())
         _keep_to_needed_actions(model, shown)
         held_out = Clips(model, lessons, held_out=True)
 
-        with generator_training(model, shown, steps(_GENERATOR_STEPS), seed, work / "generator"):
+        drawing = generator_training(model, shown, steps(_GENERATOR_STEPS), seed, work / "generator")
+        with nullcontext() if contours else drawing:
             settings = earlier.manifest.planner if earlier else _learn_world(model, lessons, bool(play), effort, work)
         errors, changes = prediction_errors(model, held_out)
         settings = settings.changed(task.planner)
@@ -93,7 +104,7 @@ def train(
     fitness = judge(evidence, *known)
     manifest = Manifest(
         task=model.task,
-        shape=shape,
+        shape=model.shape,
         planner=settings,
         data={"demonstrations": source_of(demonstrations)} | ({"play": play_source} if play_source else {}),
         seed=seed,

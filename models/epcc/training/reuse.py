@@ -1,32 +1,49 @@
-"""Taking over an earlier bundle's world model, with its scales and its visual encoder, for new demonstrations."""
+"""Taking over half of an earlier bundle: its world model for new demonstrations, or its contours for new play."""
 
 import math
 from collections.abc import Iterator
 
 import torch
 
+from epcc.data.episodes import Episodes
 from epcc.models.actions import largest_motion
 from epcc.models.bundle import Bundle
 from epcc.models.model import Model, ModelShape
 from epcc.models.task import TaskSpec
-from epcc.training.steps import Steps
+from epcc.training.steps import Steps, source_of
 from epcc.training.verdict import Finding
 
 
 def reused_model(earlier: Bundle, task: TaskSpec, shape: ModelShape) -> Model:
     """With a new contour generator and proposal network."""
-    for (what, theirs), (_, ours) in zip(_meaning(earlier.manifest.task), _meaning(task), strict=True):
+    shape = shape.model_copy(update={"world": earlier.manifest.shape.world})
+    return _taken_over(earlier, task, shape, "world model", ("actions", "world", "inverse"))
+
+
+def with_contours_of(earlier: Bundle, task: TaskSpec, shape: ModelShape, demonstrations: Episodes) -> Model:
+    """With a new world model and proposal network, and actions that are yet to be scaled."""
+    theirs, ours = earlier.manifest.data["demonstrations"], source_of(demonstrations)
+    if (theirs.episodes, theirs.steps) != (ours.episodes, ours.steps):
+        raise ValueError(
+            f"Cannot reuse those contours: they come from {theirs.name} ({theirs.episodes} episodes, {theirs.steps}"
+            f" steps), and these demonstrations have {ours.episodes} episodes, {ours.steps} steps."
+        )
+    shape = shape.model_copy(update={"generator": earlier.manifest.shape.generator})
+    return _taken_over(earlier, task, shape, "contour generator", ("generator",))
+
+
+def _taken_over(earlier: Bundle, task: TaskSpec, shape: ModelShape, what: str, parts: tuple[str, ...]) -> Model:
+    for (aspect, theirs), (_, ours) in zip(_meaning(earlier.manifest.task), _meaning(task), strict=True):
         if theirs != ours:
-            raise ValueError(f"Cannot reuse that world model: it has the {what} {theirs}, and {task.name} {ours}.")
+            raise ValueError(f"Cannot reuse that {what}: it has the {aspect} {theirs}, and {task.name} {ours}.")
     model = Model(task.with_cameras(earlier.manifest.task.cameras.values()), shape)
-    for name, part in earlier.model.named_children():
-        if name not in ("generator", "proposal"):
-            model.get_submodule(name).load_state_dict(part.state_dict())
+    for name in ("eyes", "encoder", *parts):
+        model.get_submodule(name).load_state_dict(earlier.model.get_submodule(name).state_dict())
     return model
 
 
 def _meaning(task: TaskSpec) -> Iterator[tuple[str, object]]:
-    """Whatever a world model depends on. Keys, bounds and the task's name may differ."""
+    """Whatever a model depends on. Keys, bounds and the task's name may differ."""
     yield "rate", f"{task.rate_hz:g} Hz"
     values = (value for values in task.observations.values() for value in values)
     yield "observed values", [f"{v.name} ({v.unit}, {v.role}{', angle' * v.angle})" for v in values]

@@ -25,6 +25,9 @@ def configure(parser: ArgumentParser) -> None:
     )
     reuse = parser.add_mutually_exclusive_group()
     reuse.add_argument("--world", type=Path, metavar="DIR", help="reuse this bundle's world model and visual encoder")
+    reuse.add_argument(
+        "--contours", type=Path, metavar="DIR", help="reuse this bundle's contour generator and visual encoder"
+    )
     reuse.add_argument("--encoder", type=Path, metavar="DIR", help="reuse this bundle's visual encoder")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the bundle; replaces an earlier one")
     parser.add_argument("--method", choices=["epcc", "dp"], default="epcc", help="dp is the imitation baseline")
@@ -49,8 +52,9 @@ def run(options: Namespace) -> None:
     task = _read_task(options)
     check_replaceable(options.out)
     out, seed, effort = options.out.resolve(), options.seed, options.effort
-    reused = options.world or options.encoder
+    reused = options.world or options.contours or options.encoder
     earlier = load_bundle(reused) if reused else None
+    world, contours = (earlier if given else None for given in (options.world, options.contours))
     eyes = load_eyes(options.encoder, task) if options.encoder else None
     learns_to_see = bool(task.cameras) and not reused
     demonstrations = task.read(options.demos)
@@ -65,7 +69,8 @@ def run(options: Namespace) -> None:
 
     frames = [file_stamps(path) for path in (options.demos, *options.play) if task.cameras]
     learned = task.model_dump(exclude={"robot"}), options.method, seed, effort, frames
-    with working_beside(out, (learned, bool(options.world), earlier and earlier.digest), recordings.values()) as work:
+    reuse = earlier and (earlier.digest, bool(world), bool(contours))
+    with working_beside(out, (learned, reuse), recordings.values()) as work:
         if work.begun:
             print("Resuming an interrupted training.", flush=True)
         if learns_to_see and play:
@@ -77,7 +82,7 @@ def run(options: Namespace) -> None:
                 write_folder(out, *train_imitation(task.spec, demonstrations, seed, effort, eyes))
             print(f"Wrote the imitation policy to {options.out}")
             return
-        trained = train(task, demonstrations, play, seed, effort, eyes, earlier if options.world else None, work)
+        trained = train(task, demonstrations, play, seed, effort, eyes, world, work, contours)
         write_folder(out, trained.manifest, trained.model)
     picture = out.with_name(f"{out.name}-prediction-error.png")
     draw_report(trained, picture)
@@ -95,10 +100,10 @@ def _read_task(options: Namespace) -> "TaskFile":
         task = read_task_file(find_task(options.task).task_file).model_copy(update={"name": options.task})
     else:
         task = read_task_file(Path(options.task))
-    if options.world and options.method == "dp":
-        raise ValueError("--method dp has no world model. To reuse a visual encoder, give --encoder.")
+    if (options.world or options.contours) and options.method == "dp":
+        raise ValueError("--method dp has no world model or contours. To reuse a visual encoder, give --encoder.")
     if not options.play and not options.world:
-        learns_to_see = task.cameras and not options.encoder
+        learns_to_see = task.cameras and not (options.encoder or options.contours)
         if built_in and (options.method == "epcc" or learns_to_see):
             raise ValueError("train needs --play PATH. For a built-in task, `epcc collect TASK --out PATH` records it.")
         if learns_to_see:
