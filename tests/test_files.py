@@ -52,7 +52,7 @@ def test_a_bundle_keeps_its_digest_when_written_again_or_resaved(folder):
         (lambda folder: (folder / MANIFEST).write_text('{"format_'), "is not JSON"),
         (lambda folder: (folder / MANIFEST).write_text("[" * 100_000), "recursion"),
         (lambda folder: (folder / MANIFEST).write_text("[]"), "JSON object"),
-        (lambda folder: edit_manifest(folder, lambda f: f.update(format_version=4)), "format version is 4"),
+        (lambda folder: edit_manifest(folder, lambda f: f.update(format_version=5)), "format version is 5"),
         (lambda folder: edit_manifest(folder, lambda f: f["task"].pop("rate_hz")), "task.rate_hz: Field required"),
         (lambda folder: edit_manifest(folder, lambda f: f["shape"]["world"].update(width=7)), "size mismatch"),
         (lambda folder: edit_manifest(folder, lambda f: f["planner"]["search"].update(samples=10**9)), "samples"),

@@ -1,10 +1,11 @@
 """A bundle: a trained model with its task, its planner settings and its history."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from epcc.models.fitness import Fitness
 from epcc.models.folder import read_folder
@@ -24,6 +25,13 @@ class Source(Record):
     credit: str
 
 
+class Table(Record):
+    """A kind of table that a model of several can plan for."""
+
+    retention: float = Field(ge=0, lt=1)  # the share of its velocity that an untouched object keeps over a step
+    planner: PlannerSettings
+
+
 class Manifest(Record):
     task: TaskSpec
     shape: ModelShape
@@ -37,6 +45,16 @@ class Manifest(Record):
     demonstration_s: float | None = Field(default=None, gt=0)  # the median length of a demonstration
     # The model's `play_motion`, with the actions that its demonstrations leave alone too. For reusing its world model.
     play_motion: tuple[float, ...] | None = None
+    # Least slippery first. Their settings stand in for `planner`, which is that of the demonstrations' table.
+    tables: tuple[Table, ...] = Field(default=(), max_length=16)
+
+    @model_validator(mode="after")
+    def _check_tables(self) -> Self:
+        if bool(self.tables) != self.shape.world.tables:
+            raise ValueError("a world model of several tables needs `tables`, and no other has any")
+        if len({(table.planner.cost.horizon, table.planner.replan_steps) for table in self.tables}) > 1:
+            raise ValueError("all tables must have the same horizon and replan_steps")
+        return self
 
     @field_validator("shape", mode="before")
     @classmethod
@@ -52,6 +70,12 @@ class Bundle:
     manifest: Manifest
     model: Model
     digest: str
+
+    def on(self, table: Table) -> "Bundle":
+        """With a world model that takes itself to be on one of its tables."""
+        model = deepcopy(self.model)
+        model.world.retention = table.retention
+        return Bundle(self.manifest, model, self.digest)
 
 
 def load_bundle(folder: Path) -> Bundle:

@@ -18,6 +18,7 @@ class WorldShape(Record):
     width: int = Field(default=80, ge=1, le=2048)
     depth: int = Field(default=5, ge=1, le=16)
     doubts: bool = True  # it also predicts the size of its own error
+    tables: bool = False  # it is told which table it is on
 
 
 class WorldModel(nn.Module):
@@ -25,12 +26,15 @@ class WorldModel(nn.Module):
 
     A *state* is one row: the last K latents, then the last K − 1 actions, each newest first. Stepping it is matrix
     products throughout, which exported graphs run much faster than slices and joins of narrow rows.
+
+    In a model of several tables, the state ends with the table's *retention*: the share of its velocity that an
+    untouched object keeps over a step. That drift is added to the linear part.
     """
 
     def __init__(self, encoder: StateEncoder, action_size: int, shape: WorldShape) -> None:
         super().__init__()
         self.history, self.latent_size, self.action_size = shape.history, encoder.size, action_size
-        self.state_size = shape.history * encoder.size + (shape.history - 1) * action_size
+        self.state_size = shape.history * encoder.size + (shape.history - 1) * action_size + shape.tables
         inputs = self.state_size + action_size
         self.features = Features(encoder, inputs)
         self.hidden = MLP(self.features.size, shape.width, shape.depth)
@@ -43,10 +47,17 @@ class WorldModel(nn.Module):
         # Sums the gated head into the newest latent, at the scale of the linear fit's error.
         self.correction = nn.Buffer(torch.zeros(self.head.out_features, self.state_size))
         self.moves = nn.Buffer(1 - encoder.mask("goal"), persistent=False)  # (D,) 0 at goals
+        self.tables, self.retention = shape.tables, 0.0  # of the table that it takes itself to be on
+        entries = torch.eye(self.state_size)
+        velocity = (self.latent(entries) - self.previous_latent(entries)) * encoder.mask("object")
+        self.velocity = nn.Buffer(velocity @ self.latent(entries).T, persistent=False)  # (S, S) to the newest latent
 
-    def state(self, latents: Tensor, actions: Tensor) -> Tensor:
-        """Latents (B, K, D) and the actions that led to them (B, K, A), oldest first → (B, S)."""
-        return torch.cat([latents.flip(1).flatten(1), actions[:, 1:].flip(1).flatten(1)], dim=1)
+    def state(self, latents: Tensor, actions: Tensor, retentions: Tensor | None = None) -> Tensor:
+        """Latents (B, K, D) and the actions that led to them (B, K, A), oldest first, and perhaps (B, 1) → (B, S)."""
+        parts = [latents.flip(1).flatten(1), actions[:, 1:].flip(1).flatten(1)]
+        if self.tables:
+            parts.append(torch.full_like(parts[0][:, :1], self.retention) if retentions is None else retentions)
+        return torch.cat(parts, dim=1)
 
     def latent(self, state: Tensor) -> Tensor:
         return state[..., : self.latent_size]
@@ -83,7 +94,11 @@ class WorldModel(nn.Module):
         residual = self.head(hidden)
         if self.head_gates.count > 1:
             residual = residual * self.head_gates(rows)
-        return torch.addmm(self.linear(rows), residual, self.correction), hidden
+        linear = self.linear(rows) + self._drift(state) if self.tables else self.linear(rows)
+        return torch.addmm(linear, residual, self.correction), hidden
+
+    def _drift(self, state: Tensor) -> Tensor:
+        return state[:, -1:] * (state @ self.velocity)
 
     def fit_linear(self, state: Tensor, action: Tensor, next_latent: Tensor, step: Tensor, prior: Tensor) -> None:
         """Set everything but the network. `step` (D,) is a latent's typical change.
@@ -95,6 +110,8 @@ class WorldModel(nn.Module):
         rows = torch.cat([state, action], dim=1)
         self.features.fit(rows)
         inputs, change = rows.shape[1], (next_latent - self.latent(state)) * self.moves
+        if self.tables:
+            change = change - self.latent(self._drift(state))
         units = torch.cat([step.repeat(self.history), step.new_ones(inputs - actions_at)])
         matrix, offset = regress(rows / units, change - rows @ prior, _UNEXPLORED**2)
         matrix = matrix / units[:, None] + prior
@@ -105,7 +122,8 @@ class WorldModel(nn.Module):
             *range(size),
             *range(actions_at - size),
             *range(self.state_size, inputs),
-            *range(actions_at, self.state_size - self.action_size),
+            *range(actions_at, self.state_size - self.tables - self.action_size),
+            *range(self.state_size - self.tables, self.state_size),  # the table stays
         ]
         self.linear.set(torch.eye(inputs)[:, sources], torch.zeros(self.state_size))
         self.linear.matrix[:, :size] += matrix

@@ -110,7 +110,7 @@ def _misses(model: Model, clips: Clipped, role: str, ahead: int = 1) -> Tensor:
     """(n,) with NaN where nothing of this role moves."""
     world, rows = model.world, clips.rows[:, : model.world.history + ahead]
     latents, actions = model.encoder(clips.steps.observed[rows]), model.actions.encode(clips.steps.previous[rows])
-    state = world.state(latents[:, : world.history], actions[:, : world.history])
+    state = world.state(latents[:, : world.history], actions[:, : world.history], clips.steps.retention_at(rows[:, 0]))
     predicted = world.latent(world.rollout(state, actions[:, world.history :].unbind(dim=1))[-1])
     metric = model.encoder.mask(role) / model.generator.step
     error, change = (((guess - latents[:, -1]) * metric).norm(dim=1) for guess in (predicted, world.latent(state)))

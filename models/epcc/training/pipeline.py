@@ -1,5 +1,6 @@
 """From recordings to a model and its manifest."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -8,10 +9,9 @@ import torch
 from torch import Tensor
 
 from epcc.data.episodes import DataError, Episodes
-from epcc.models.bundle import Bundle, Manifest
+from epcc.models.bundle import Bundle, Manifest, Table
 from epcc.models.fitness import Fitness
 from epcc.models.model import Model
-from epcc.models.settings import PlannerSettings
 from epcc.models.vision import Eyes
 from epcc.training.defaults import default_settings
 from epcc.training.evidence import Evidence, any_clips, gather_evidence, held_out_clips
@@ -21,6 +21,7 @@ from epcc.training.proposal import train_proposal
 from epcc.training.reuse import inherited_finding, restore_play_motion, reused_model, with_contours_of
 from epcc.training.second_core import generator_training
 from epcc.training.steps import Steps, interleaved, read_steps, source_of
+from epcc.training.tables import kinds_of_table, likeliest_table, numbered, with_retentions
 from epcc.training.task_file import TaskFile
 from epcc.training.verdict import NO_PLAY, judge
 from epcc.training.vision.seeing import see
@@ -53,23 +54,27 @@ def train(
     earlier: Bundle | None = None,
     work: Work = NOWHERE,
     contours: Bundle | None = None,
+    table_steps: Sequence[int] = (),
 ) -> Trained:
     """Reuses the world model of `earlier`, or the contour generator of `contours`, and the visual encoder of either.
 
-    Without those, a task with cameras needs its trained `eyes`.
+    Without those, a task with cameras needs its trained `eyes`. Where the play comes from several tables, one after
+    another, `table_steps` counts the steps of each.
     """
     steps = scaled(effort)
     default_settings(task).changed(task.planner)  # a clash is better found now than after minutes of training
+    world_shape = task.shape.world.model_copy(update={"tables": bool(table_steps)})
+    shape = task.shape.model_copy(update={"world": world_shape})
     with repeatable(seed):
         if earlier:
-            model = reused_model(earlier, task.spec, task.shape)
+            model = reused_model(earlier, task.spec, shape)
         elif contours:
-            model = with_contours_of(contours, task.spec, task.shape, demonstrations)
+            model = with_contours_of(contours, task.spec, shape, demonstrations)
         else:
-            model = Model(task.spec.with_cameras(eye.camera for eye in eyes or ()), task.shape, eyes)
+            model = Model(task.spec.with_cameras(eye.camera for eye in eyes or ()), shape, eyes)
         model.requires_grad_(False)
         shown = _read(model, demonstrations, work / "demonstrations")
-        played = _read(model, play, work / "play") if play else None
+        played = _read(model, play, work / "play", table_steps) if play else None
         lessons = played or shown  # of the world model
         if earlier:
             restore_play_motion(model, earlier, played)
@@ -78,17 +83,21 @@ def train(
             model.generator.demonstrated_motion.mul_(contours.model.actions.scale / model.actions.scale)
         else:
             model.fit_scales(lessons.observed, lessons.previous, lessons.actions)
+        if table_steps:
+            played = lessons = with_retentions(model, lessons)
         play_motion = tuple(model.actions.play_motion.tolist())
         _keep_to_needed_actions(model, shown)
         held_out = Clips(model, lessons, held_out=True)
 
         drawing = generator_training(model, shown, steps(_GENERATOR_STEPS), seed, work / "generator")
         with nullcontext() if contours else drawing:
-            settings = earlier.manifest.planner if earlier else _learn_world(model, lessons, bool(play), effort, work)
+            tables = _tables_of(earlier) if earlier else _learn_world(model, lessons, bool(play), effort, work)
+        tables = tuple(Table(retention=one.retention, planner=one.planner.changed(task.planner)) for one in tables)
+        home = likeliest_table(model, tables, shown) if model.world.tables else tables[0]
+        model.world.retention, settings = home.retention, home.planner
         errors, changes = prediction_errors(model, held_out)
-        settings = settings.changed(task.planner)
         with (work / "proposal").checkpoints():
-            train_proposal(model, settings, shown, lessons, steps(_PROPOSAL_STEPS))
+            train_proposal(model, tables, shown, lessons, steps(_PROPOSAL_STEPS))
 
         play_source = earlier.manifest.data.get("play") if earlier else play and source_of(play)
         evidence = gather_evidence(
@@ -112,11 +121,15 @@ def train(
         fitness=fitness,
         demonstration_s=float(np.median(demonstrations.lengths)) / task.rate_hz,
         play_motion=play_motion,
+        tables=tables if model.world.tables else (),
     )
     return Trained(manifest, model, evidence, fitness, "play" if play else "demonstrations", errors, changes)
 
 
-def _read(model: Model, episodes: Episodes, work: Work) -> Steps:
+def _read(model: Model, episodes: Episodes, work: Work, table_steps: Sequence[int] = ()) -> Steps:
+    if table_steps:
+        episodes = numbered(episodes, table_steps)
+
     def encode() -> Tensors:
         seen = see(model.task, model.eyes, episodes)
         columns = {f"observed.{key}": column for key, column in seen.observations.items()}
@@ -132,15 +145,21 @@ def _read(model: Model, episodes: Episodes, work: Work) -> Steps:
     return read_steps(interleaved(episodes), model.task)
 
 
-def _learn_world(model: Model, lessons: Steps, played: bool, effort: float, work: Work) -> PlannerSettings:
-    """Returns the planner's settings that suit it."""
+def _tables_of(bundle: Bundle) -> tuple[Table, ...]:
+    return bundle.manifest.tables or (Table(retention=0, planner=bundle.manifest.planner),)
+
+
+def _learn_world(model: Model, lessons: Steps, played: bool, effort: float, work: Work) -> tuple[Table, ...]:
+    """Returns its tables, usually one, with the planner's settings that suit each."""
     clips = Clips(model, lessons, held_out=False)
     needed = max(1.0, effort) / clips.scarcity**0.5  # more passes over a little play teach nothing
     with (work / "world").checkpoints():
         train_world(model, clips, scaled(min(effort, needed))(_WORLD_STEPS))
+    if model.world.tables:
+        return kinds_of_table(model, lessons, clips.scarcity)
     # Demonstrations never stop short, so they cannot tell what coasts from what is carried. Nor does a grasp coast.
     coasting = coasting_steps(model, clips) if played and not model.task.grips else 0.0
-    return default_settings(model.task, coasting, clips.scarcity, played)
+    return (Table(retention=0, planner=default_settings(model.task, coasting, clips.scarcity, played)),)
 
 
 def _medians(model: Model, errors: Tensor) -> dict[str, tuple[float, ...]]:

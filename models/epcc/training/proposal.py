@@ -1,10 +1,12 @@
 """Training the proposal network, in imagination: it descends the planner's own cost through the world model."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
+from epcc.models.bundle import Table
 from epcc.models.model import Model
-from epcc.models.settings import PlannerSettings
 from epcc.planner.stages import Stages
 from epcc.training.optimise import optimise
 from epcc.training.steps import Steps
@@ -14,29 +16,37 @@ _ROBOTS = 4096  # imagined robots, which follow the proposals and so meet the st
 _RESTART = 0.1  # chance, at each plan, that one starts over
 
 
-def train_proposal(model: Model, settings: PlannerSettings, demonstrations: Steps, play: Steps, steps: int) -> None:
-    stages, world, space = Stages(model, settings), model.world, model.actions
-    sequences = stages.sequences
-    starts = _starts(stages, demonstrations, play)
+def train_proposal(model: Model, tables: Sequence[Table], demonstrations: Steps, play: Steps, steps: int) -> None:
+    """A model of one table has just its settings. With several, each has a share of the robots."""
+    world, space = model.world, model.actions
+    each_stages = [Stages(model, table.planner) for table in tables]
+    starts, share = _starts(each_stages[0], demonstrations, play), _ROBOTS // len(tables)
     reach = 1.1 * model.encoder(play.observed).abs().amax(dim=0).maximum(world.latent(starts).abs().amax(dim=0))
     limits = torch.tensor([[value.low, value.high] for value in model.task.action]).T
     low, high, max_motion = (limit.expand(_BATCH, -1) for limit in (*limits, space.play_motion * space.scale))
 
-    def draw_starts(count: int) -> Tensor:
-        return starts[torch.randint(len(starts), (count,))]
+    def draw_starts(count: int, table: Table) -> Tensor:
+        state = starts[torch.randint(len(starts), (count,))]
+        if world.tables:
+            state[:, -1] = table.retention
+        return state
 
-    def contour(state: Tensor) -> Tensor:
+    def contour(stages: Stages, state: Tensor) -> Tensor:
         return stages.contour(state, torch.randn(len(state), model.generator.noise_size))
 
-    robots = stirred = draw_starts(_ROBOTS)
+    robots = stirred = torch.cat([draw_starts(share, table) for table in tables])
     for _ in range(world.history + 1):
-        stirred = world.next(stirred, space.hold(world.last_action(stirred)) + 0.7 * torch.randn(_ROBOTS, space.size))
-    model.proposal.features.fit(model.proposal.inputs(stirred, contour(stirred)))
+        stirred = world.next(
+            stirred, space.hold(world.last_action(stirred)) + 0.7 * torch.randn(len(robots), space.size)
+        )
+    model.proposal.features.fit(model.proposal.inputs(stirred, contour(each_stages[0], stirred)))
 
     def loss() -> Tensor:
-        batch = torch.randperm(_ROBOTS)[:_BATCH]
+        number = int(torch.randint(len(tables), ()))
+        table, stages, sequences = tables[number], each_stages[number], each_stages[number].sequences
+        batch = number * share + torch.randperm(share)[:_BATCH]
         state = robots[batch]
-        polyline, bounds = contour(state), sequences.bounds(state, low, high, max_motion)
+        polyline, bounds = contour(stages, state), sequences.bounds(state, low, high, max_motion)
         motions = sequences.propose(state, polyline, sequences.follow(polyline, bounds), bounds)
         # Costs span orders of magnitude; left alone, the few wildest plans would set the whole gradient.
         motions.register_hook(lambda slope: slope / slope.norm(dim=2, keepdim=True).clamp(min=1e-9).sqrt())  # type: ignore[no-untyped-call]
@@ -47,9 +57,9 @@ def train_proposal(model: Model, settings: PlannerSettings, demonstrations: Step
 
         plan = actions.detach()[torch.arange(_BATCH), winner]
         plan = plan + 0.3 * torch.rand(_BATCH, 1) * torch.randn_like(plan)
-        state = world.rollout(state, plan.chunk(stages.horizon, dim=1)[: settings.replan_steps])[-1]
+        state = world.rollout(state, plan.chunk(stages.horizon, dim=1)[: table.planner.replan_steps])[-1]
         goes_on = (torch.rand(_BATCH) > _RESTART) & (world.latent(state).abs() <= reach).all(dim=1)
-        robots[batch] = state.where(goes_on[:, None], draw_starts(_BATCH))
+        robots[batch] = state.where(goes_on[:, None], draw_starts(_BATCH, table))
         # Mostly the best head's cost, so that the heads come to try different things.
         return (best + 0.5 * costs.mean(dim=1)).mean()
 

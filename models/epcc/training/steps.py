@@ -22,9 +22,13 @@ class Steps:
     observed: Tensor  # (steps, O): the task's `modelled` values
     actions: Tensor  # (steps, A) taken on seeing the observation
     previous: Tensor  # (steps, A) that led to the observation; a hold where an episode starts
+    retentions: Tensor | None = None  # (steps, 1) of the table, where there are several
 
     def windows(self, before: int, after: int) -> Tensor:
         return torch.from_numpy(self.episodes.windows(before, after))
+
+    def retention_at(self, rows: Tensor) -> Tensor | None:
+        return None if self.retentions is None else self.retentions[rows]
 
 
 def source_of(episodes: Episodes) -> Source:

@@ -23,7 +23,7 @@ class Clips:
     """Every stretch of play with a full horizon ahead. Before an episode starts, the scene is taken to be at rest."""
 
     def __init__(self, model: Model, play: Steps, held_out: bool) -> None:
-        self._world = model.world
+        self._world, self._play = model.world, play
         self._latents, self._actions = model.encoder(play.observed), model.actions.encode(play.previous)
         rows = play.windows(model.world.history - 1, _HELD_OUT_HORIZON if held_out else _UNROLL)
         ends = play.episodes.ends
@@ -45,7 +45,8 @@ class Clips:
         """States (count, S), the actions that follow (H, count, A), and the latents after them (H, count, D)."""
         rows = self.draw_rows(count)
         past, future = rows[:, : self._world.history], rows[:, self._world.history :].T
-        return self._world.state(self._latents[past], self._actions[past]), self._actions[future], self._latents[future]
+        state = self._world.state(self._latents[past], self._actions[past], self._play.retention_at(rows[:, 0]))
+        return state, self._actions[future], self._latents[future]
 
 
 def train_world(model: Model, clips: Clips, steps: int) -> None:

@@ -1004,6 +1004,7 @@ class Resume(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     COMMITTED_FIELD_NUMBER: _builtins.int
     ENDED_S_FIELD_NUMBER: _builtins.int
+    TABLE_EVIDENCE_FIELD_NUMBER: _builtins.int
     model_digest: _builtins.str
     step: _builtins.int
     """The step of the query that was answered."""
@@ -1036,6 +1037,10 @@ class Resume(_message.Message):
     def committed(self) -> Global___Array:
         """Of the query that was answered. After a long round trip, the next query's own actions do not reach back to them."""
 
+    @_builtins.property
+    def table_evidence(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """From a model of several tables: the evidence against each kind of table, least slippery first."""
+
     def __init__(
         self,
         *,
@@ -1050,10 +1055,11 @@ class Resume(_message.Message):
         error: Global___Array | None = ...,
         committed: Global___Array | None = ...,
         ended_s: _builtins.float = ...,
+        table_evidence: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "error", b"error", "executed", b"executed", "latents", b"latents", "plan", b"plan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "contour_keys", b"contour_keys", "ended_s", b"ended_s", "error", b"error", "executed", b"executed", "latents", b"latents", "misfit", b"misfit", "model_digest", b"model_digest", "plan", b"plan", "plan_step", b"plan_step", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["committed", b"committed", "contour_keys", b"contour_keys", "ended_s", b"ended_s", "error", b"error", "executed", b"executed", "latents", b"latents", "misfit", b"misfit", "model_digest", b"model_digest", "plan", b"plan", "plan_step", b"plan_step", "step", b"step", "table_evidence", b"table_evidence"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

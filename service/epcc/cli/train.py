@@ -23,6 +23,9 @@ def configure(parser: ArgumentParser) -> None:
         metavar="PATH",
         help="fast play; may be given more than once. Without any, the model supports no speed-up",
     )
+    parser.add_argument(
+        "--tables", action="store_true", help="each --play is from another table; the planner works out which it is on"
+    )
     reuse = parser.add_mutually_exclusive_group()
     reuse.add_argument("--world", type=Path, metavar="DIR", help="reuse this bundle's world model and visual encoder")
     reuse.add_argument(
@@ -59,7 +62,8 @@ def run(options: Namespace) -> None:
     learns_to_see = bool(task.cameras) and not reused
     demonstrations = task.read(options.demos)
     demonstrations = replace(demonstrations, credit=options.credit or demonstrations.credit)
-    play = _read_play(task, options.play) if options.play and (options.method == "epcc" or learns_to_see) else None
+    parts = _read_play(task, options.play) if options.method == "epcc" or learns_to_see else []
+    play, table_steps = _joined(parts) if parts else None, [len(part.actions) for part in parts if options.tables]
     recordings = {"demonstration": demonstrations} | ({"play": play} if play else {})
 
     def show(eyes: Eyes) -> None:
@@ -68,7 +72,7 @@ def run(options: Namespace) -> None:
         print(f"Wrote a picture of what the encoder attends to: {picture}", flush=True)
 
     frames = [file_stamps(path) for path in (options.demos, *options.play) if task.cameras]
-    learned = task.model_dump(exclude={"robot"}), options.method, seed, effort, frames
+    learned = task.model_dump(exclude={"robot"}), options.method, seed, effort, frames, table_steps
     reuse = earlier and (earlier.digest, bool(world), bool(contours))
     with working_beside(out, (learned, reuse), recordings.values()) as work:
         if work.begun:
@@ -82,7 +86,7 @@ def run(options: Namespace) -> None:
                 write_folder(out, *train_imitation(task.spec, demonstrations, seed, effort, eyes))
             print(f"Wrote the imitation policy to {options.out}")
             return
-        trained = train(task, demonstrations, play, seed, effort, eyes, world, work, contours)
+        trained = train(task, demonstrations, play, seed, effort, eyes, world, work, contours, table_steps)
         write_folder(out, trained.manifest, trained.model)
     picture = out.with_name(f"{out.name}-prediction-error.png")
     draw_report(trained, picture)
@@ -102,6 +106,10 @@ def _read_task(options: Namespace) -> "TaskFile":
         task = read_task_file(Path(options.task))
     if (options.world or options.contours) and options.method == "dp":
         raise ValueError("--method dp has no world model or contours. To reuse a visual encoder, give --encoder.")
+    if options.tables and (len(options.play) < 2 or options.world or options.method != "epcc"):
+        raise ValueError("--tables trains a new world model, on one --play for each of two or more tables.")
+    if options.tables and task.grips:
+        raise ValueError("--tables tells tables apart by how objects coast, and a grasped object does not.")
     if not options.play and not options.world:
         learns_to_see = task.cameras and not (options.encoder or options.contours)
         if built_in and (options.method == "epcc" or learns_to_see):
@@ -114,12 +122,15 @@ def _read_task(options: Namespace) -> "TaskFile":
     return task
 
 
-def _read_play(task: "TaskFile", paths: list[Path]) -> "Episodes":
-    from epcc.data.episodes import Episodes
-
+def _read_play(task: "TaskFile", paths: list[Path]) -> "list[Episodes]":
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError("The same --play is given twice, so the model would be tested on what it trained on.")
-    parts = [task.read(path) for path in paths]
+    return [task.read(path) for path in paths]
+
+
+def _joined(parts: "list[Episodes]") -> "Episodes":
+    from epcc.data.episodes import Episodes
+
     credits = dict.fromkeys(part.credit for part in parts if part.credit)
     whole = Episodes.join(parts) if len(parts) > 1 else parts[0]
     return replace(whole, name=" + ".join(part.name for part in parts), credit="; ".join(credits))

@@ -47,6 +47,8 @@ def run(options: Namespace) -> None:
     bundle, out = load_bundle(source), (options.out or Path(f"{source}-tuned")).resolve()
     if out.is_relative_to(source):
         raise ValueError("--out must be a folder outside the bundle, so that the original is kept.")
+    if bundle.manifest.tables:
+        raise ValueError(f"{options.bundle} has settings for each of several tables, and one environment is one table.")
     check_replaceable(out)
     course = find_course(options.env, bundle.manifest.task, options.hold, options.limit)
     tuner = Tuner(bundle, course, options.delay_ms / 1e3, options.rollouts, options.seed)

@@ -163,9 +163,13 @@ class Planner:
             misfits[row], surprises[row] = misfit, ratio if len(stretch.outcomes) == len(stretch.actions) else None
         return misfits, surprises
 
-    def _roll(self, starts: Sequence[Problem | Stretch], actions: Sequence[Floats]) -> list[Floats]:
+    def _roll(
+        self, starts: Sequence[Problem | Stretch], actions: Sequence[Floats], retentions: Floats | None = None
+    ) -> list[Floats]:
         """The states (B, S) at first and after each step. A row whose actions have run out stays as it is."""
         states = self._begin(np.array([one.latents for one in starts]), np.array([one.executed for one in starts]))
+        if retentions is not None:  # (B,) of other tables than its own
+            states[0][:, -1] = retentions
         for step in range(max(map(len, actions))):
             rows = [row for row, each in enumerate(actions) if step < len(each)]
             taken = np.array([actions[row][step] for row in rows])

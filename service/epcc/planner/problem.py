@@ -47,8 +47,9 @@ class Problem:
     recent_contours: Sequence[int] = ()  # the keys of the last few plans'
     stretch: Stretch | None = None
     steps_since_plan: int = 0
-    misfit: Misfit = field(default_factory=Misfit)  # this and the next come from the last plan
+    misfit: Misfit = field(default_factory=Misfit)  # this and the rest come from the last plan
     ended_s: float = 0.0
+    table_evidence: tuple[float, ...] = ()
 
 
 class View(NamedTuple):
@@ -70,6 +71,7 @@ class Plan:
     hold_reason: str = ""
     ended_s: float = 0.0  # for how long contours have been short
     at_end: bool = False
+    table_evidence: tuple[float, ...] = ()  # against each kind of table
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Profile:
     demonstrated_motion: Floats  # (A,) the demonstrations' largest
     demonstration_s: float | None = None
     fitness: Fitness | None = None
+    tables: int = 0  # the kinds that it tells apart
 
     @property
     def max_committed(self) -> int:

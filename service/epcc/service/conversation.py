@@ -11,7 +11,7 @@ from grpc import StatusCode
 
 from epcc.planner.problem import ActionLimits, Controller, Plan, Problem, UntrustedError
 from epcc.service.handshake import agree_limits, check_expectation, describe_task
-from epcc.service.resume import read_ended_s, read_misfit, recall
+from epcc.service.resume import read_ended_s, read_misfit, read_table_evidence, recall
 from epcc.v1 import planner_pb2 as pb
 from epcc.v1.arrays import Floats, check_keys, pack, unpack
 from epcc.v1.errors import PlannerError, invalid, mismatch, quote
@@ -94,6 +94,7 @@ class Conversation:
             fresh = self._encode(query, vectors, executed, chunk)
             latents, executed, warm_start, stretch = recall(query, self._profile, fresh, executed, first_step)
             misfit, resumed = read_misfit(query, self._profile), query.HasField("resume")
+            table_evidence = read_table_evidence(query.resume, self._profile)
             recent = query.resume.contour_keys[-_RECENT_CONTOURS:]
             chunk.resume.CopyFrom(
                 pb.Resume(
@@ -104,6 +105,7 @@ class Conversation:
                     plan_step=first_step,
                     contour_keys=recent,
                     misfit=misfit.seconds,
+                    table_evidence=table_evidence,
                     committed=pack(committed) if len(committed) else None,
                 )
             )
@@ -125,11 +127,14 @@ class Conversation:
             steps_since_plan=query.step - query.resume.step if resumed else 0,
             misfit=misfit,
             ended_s=read_ended_s(query.resume),
+            table_evidence=table_evidence,
         )
         return turn
 
     def finish(self, turn: Turn, plan: Plan | None) -> pb.PlanResponse:
         chunk, actions = turn.chunk, [turn.last_action]
+        if plan and plan.table_evidence:
+            chunk.resume.table_evidence[:] = plan.table_evidence
         if plan and plan.misfit:
             chunk.resume.misfit[:] = plan.misfit.seconds
             if plan.misfit.error is not None:

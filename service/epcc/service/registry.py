@@ -15,6 +15,7 @@ from grpc import StatusCode
 
 from epcc.models.folder import BundleError
 from epcc.models.task import TaskSpec
+from epcc.planner.adaptive import planner_for
 from epcc.planner.planner import Planner
 from epcc.service.conversation import unknown_task
 from epcc.service.logs import fault
@@ -163,8 +164,7 @@ def cause(error: Exception) -> str:
 
 
 def _export(shelf: Shelf, location: str, changes: Changes) -> Planner:
-    bundle = shelf.load(location)
-    return Planner(bundle, bundle.manifest.planner.changed(changes))
+    return planner_for(shelf.load(location), changes)
 
 
 def _pickled(shelf: Shelf, location: str, changes: Changes) -> bytes:

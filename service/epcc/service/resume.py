@@ -75,6 +75,13 @@ def read_ended_s(resume: pb.Resume) -> float:
     return resume.ended_s
 
 
+def read_table_evidence(resume: pb.Resume, profile: Profile) -> tuple[float, ...]:
+    evidence = resume.table_evidence
+    if evidence and (len(evidence) != profile.tables or not all(0 <= one < math.inf for one in evidence)):
+        raise invalid("resume.table_evidence is damaged; expected it as it came in a chunk.")
+    return tuple(evidence)
+
+
 def _actions_since(query: pb.Query, profile: Profile, plan: Floats, executed: Floats) -> Floats | None:
     """All that the robot executed from resume.step on, if that is known.
 

@@ -13,7 +13,7 @@ from grpc import StatusCode
 from ts.context import Context
 
 from epcc.models.bundle import load_bundle
-from epcc.planner.planner import Planner
+from epcc.planner.adaptive import planner_for
 from epcc.service.conversation import Conversation, read_hello, unknown_task
 from epcc.service.logs import fault
 from epcc.v1 import MAX_MESSAGE_BYTES
@@ -34,7 +34,7 @@ _STATUSES = {
 
 class PlanHandler:
     def initialize(self, context: Context) -> None:
-        self._planner = Planner(load_bundle(Path(context.system_properties["model_dir"]) / BUNDLE))
+        self._planner = planner_for(load_bundle(Path(context.system_properties["model_dir"]) / BUNDLE))
 
     def handle(self, batch: list[dict[str, Any]], context: Context) -> list[bytes]:
         """Raising would fail the whole batch, so each request gets a status of its own."""
