@@ -164,7 +164,7 @@ def test_episodes_go_on_while_the_model_is_wrong_and_every_step_counts(explore):
 
 def test_a_planner_that_never_moves_records_nothing_and_says_why(explore, monkeypatch, tmp_path):
     monkeypatch.setattr(Towing, "units", 1000)
-    with pytest.raises(ValueError, match="would not move.*Check its units"):
+    with pytest.raises(ValueError, match=r"would not move.*Check its units"):
         explore("Towing", 100)
     assert not (tmp_path / "Towing").exists()
 
