@@ -5,12 +5,12 @@ STUBS := planner_pb2.py planner_pb2.pyi planner_pb2_grpc.py planner_pb2_grpc.pyi
 protoc = PATH="$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iproto proto/epcc/v1/planner.proto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1)
 
-.PHONY: demo test lint bench stubs gym-pusht franky-sim
+.PHONY: demo test lint bench stubs gym-pusht franky-sim lerobot
 
 demo: .venv/.all
 	$(BIN)/epcc demo
 
-test: lint gym-pusht franky-sim clients/node/node_modules
+test: lint gym-pusht franky-sim lerobot clients/node/node_modules
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
@@ -33,6 +33,8 @@ stubs: .venv/.dev
 gym-pusht: .venv-gym-pusht/.ready
 
 franky-sim: .venv-franky-sim/.ready
+
+lerobot: .venv-lerobot/.ready
 
 .venv/.torch:
 	$(PYTHON) -m venv .venv
@@ -59,6 +61,15 @@ franky-sim: .venv-franky-sim/.ready
 .venv-franky-sim/.ready:
 	$(PYTHON) -m venv .venv-franky-sim
 	.venv-franky-sim/bin/pip install --quiet --disable-pip-version-check franky-sim==1.0.4
+	touch $@
+
+# LeRobot with only what its dataset writer runs. The rest would bring an older torch, and gigabytes of CUDA.
+# With numpy 2.4 it cannot write a feature of one value.
+.venv-lerobot/.ready:
+	$(PYTHON) -m venv .venv-lerobot
+	.venv-lerobot/bin/pip install --quiet --disable-pip-version-check --no-compile av==15.1.0 datasets==4.8.5 \
+		huggingface-hub==0.35.3 numpy==2.2.6 pandas==3.1.2 pillow==13.0.0 pyarrow==27.0.0
+	.venv-lerobot/bin/pip install --quiet --disable-pip-version-check --no-compile --no-deps lerobot==0.4.4
 	touch $@
 
 # Without npm, the Node client's tests skip.

@@ -1,6 +1,7 @@
 """Every format reads the same, untidy or not; what cannot be read is named with its file, episode and cause."""
 
 import shutil
+import subprocess
 from functools import partial
 from pathlib import Path
 
@@ -58,8 +59,10 @@ def test_every_format_reads_the_same(tmp_path, write):
         np.testing.assert_array_equal(next(episodes.frames["top"].blocks(start, stop, 32, 48)), FRAMES[start:stop])
 
 
-def test_a_set_that_lerobot_itself_wrote_reads_right():
-    path = require(ROOT.parent / "shared/data/lerobot_v30_counting", "See docs/recordings.md.")
+def test_a_set_that_lerobot_itself_wrote_reads_right(tmp_path):
+    python, path = require(ROOT / ".venv-lerobot/bin/python", "Run: make lerobot"), tmp_path / "set"
+    subprocess.run([python, ROOT / "tests/lerobot_counting.py", path], check=True)
+    assert all(1 < len(list(path.glob(f"{kind}/**/file-*"))) < 5 for kind in ("data", "videos"))  # for 5 episodes
     episodes = open_recording(path).episodes(["state", "environment_state"], ["front", "wrist"])
     episode, row = np.array([(e, i) for e in range(5) for i in range(20 + 7 * e)]).T
     np.testing.assert_array_equal(episodes.actions - 1, np.stack([episode, row, episode + row], axis=1))
