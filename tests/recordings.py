@@ -2,6 +2,10 @@
 
 import io
 import json
+import signal
+import threading
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -10,6 +14,7 @@ import pyarrow.parquet as pq
 import zarr
 from PIL import Image
 
+from epcc.data.recorder import Recorder
 from epcc.data.video import write_video
 
 LENGTHS = [3 + episode % 4 for episode in range(12)]  # enough episodes that 10 sorts before 2 as text
@@ -116,3 +121,25 @@ def robomimic(path):
             demo["obs/top"] = FRAMES[rows].transpose(0, 3, 1, 2) / 255
             demo["obs/arm/height"] = np.append(ROW[rows], 99)  # with the observation after the last action
     return path
+
+
+@contextmanager
+def ctrl_c_in_a_write():
+    """It comes as `Recorder.add` begins, which goes on only once the main thread has been interrupted."""
+    add, interrupted = Recorder.add, threading.Event()
+
+    def interrupt(*_):
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    def slowly(recorder, episode):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        interrupted.wait(60)
+        add(recorder, episode)
+
+    before = signal.signal(signal.SIGINT, interrupt)
+    try:
+        with patch.object(Recorder, "add", slowly):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,10 +1,12 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tomli_w
 from mock_planner import MockPlanner
+from recordings import ctrl_c_in_a_write
 from toy_arm import (
     GRIP,
     JOINTS,
@@ -21,7 +23,7 @@ from toy_arm import (
 
 from epcc.arm.arm import Arm
 from epcc.arm.player import Player
-from epcc.arm.recording import Progress
+from epcc.arm.recording import Progress, record
 from epcc.arm.stillness import Stillness
 from epcc.arm.touch import Touch
 from epcc.cli.main import main
@@ -243,6 +245,29 @@ def test_a_second_session_adds_new_play_to_the_set(paths, tmp_path, capsys):
         assert (report["episodes"], report["enough"]) == (episodes, False)
     first, _, third, _ = (task.read(tmp_path / "play").actions[rows] for rows in task.read(tmp_path / "play").slices())
     assert not np.allclose(first, third)
+
+
+def test_ctrl_c_during_a_write_does_not_lose_the_episode(paths, tmp_path, capsys):
+    with ctrl_c_in_a_write():
+        assert main(["record", *paths, "--minutes=1", "--simulated-time", "--json"]) == 130
+    assert json.loads(capsys.readouterr().out)["episodes"] == 1
+    assert gantry_task().read(tmp_path / "play").lengths.tolist() == [200]
+
+
+def test_reviews_read_a_long_session_s_play_a_bounded_number_of_times():
+    shown, times = demonstrations(), [0]
+    arm = SimpleNamespace(task=gantry_task(), now=lambda: times[-1])
+    log = SimpleNamespace(recorder=SimpleNamespace(lengths=[]), write=lambda _: None)
+
+    def episodes(until):
+        while arm.now() < until:
+            times.append(arm.now() + 60)
+            yield shown.head(10)
+
+    reports = list(record(arm, SimpleNamespace(episodes=episodes), log, shown, 600))
+    assert [report.minutes for report in reports[:20]] == list(range(2, 42, 2))
+    assert reports[-1].episodes == 600
+    assert sum(report.steps for report in reports) < 22 * reports[-1].steps
 
 
 def test_demonstrations_that_stand_still_are_refused():

@@ -1,14 +1,13 @@
 """Cycles on an arm, and `epcc run`."""
 
 import json
-import signal
-import threading
 
 import numpy as np
 import pytest
 import tomli_w
 import toy_arm
 from mock_planner import MockPlanner
+from recordings import ctrl_c_in_a_write
 from rerun.chunk import RrdReader
 from toy_arm import ScriptedLink, chunk_for, creeping, gantry_task, session_for, welcome_for
 
@@ -131,25 +130,15 @@ def test_a_reset_hook_may_take_its_time_and_move_the_arm():
 
 
 def test_ctrl_c_during_a_write_does_not_lose_the_cycle(tmp_path):
-    with pytest.raises(KeyboardInterrupt), EpisodeLog(tmp_path / "play", task := gantry_task()) as log:
-        add, interrupted = log.recorder.add, threading.Event()
-
-        def interrupt(*_):
-            interrupted.set()
-            raise KeyboardInterrupt
-
-        def slowly(episode):
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            interrupted.wait(60)
-            add(episode)
-
-        log.recorder.add, before = slowly, signal.signal(signal.SIGINT, interrupt)
-        try:
-            with simulated(task) as arm:
-                list(run_cycles(arm, session_for(arm, ScriptedLink(arm, creeping)), 1, log=log))
-        finally:
-            signal.signal(signal.SIGINT, before)
-    assert len(task.read(tmp_path / "play").lengths) == 1
+    task = gantry_task()
+    with (
+        ctrl_c_in_a_write(),
+        pytest.raises(KeyboardInterrupt),
+        EpisodeLog(tmp_path, task) as log,
+        simulated(task) as arm,
+    ):
+        list(run_cycles(arm, session_for(arm, ScriptedLink(arm, creeping)), 1, log=log))
+    assert len(task.read(tmp_path).lengths) == 1
 
 
 def test_a_model_of_absolute_actions_does_not_move_an_arm_of_relative_ones():

@@ -25,14 +25,15 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from epcc.arm.arm import Arm
+    from epcc.arm.log import EpisodeLog
     from epcc.arm.player import GUIDE_PACE, Player
     from epcc.arm.recording import record
-    from epcc.data.recorder import Recorder
 
     task, tell = read_task(options), partial(say, options=options)
     demonstrations = task.read(options.demos, cameras=False)
-    recorder = Recorder(options.out, task.rate_hz, task.names)
     with ExitStack() as stack:
+        log = stack.enter_context(EpisodeLog(options.out, task))
+        recorder = log.recorder
         arm = stack.enter_context(Arm(task, options.task.parent, options.simulated_time))
         logging.getLogger("epcc.client").setLevel(logging.ERROR)  # a guide is expected to predict badly
         stack.callback(logging.getLogger("epcc.client").setLevel, logging.NOTSET)
@@ -45,11 +46,12 @@ def run(options: Namespace) -> None:
         tell(f"Playing for {options.minutes:g} min, from {player.pace:g}× up to {options.pace:g}× their pace.")
         progress = None
         try:
-            for progress in record(arm, player, recorder, demonstrations, options.minutes):
+            for progress in record(arm, player, log, demonstrations, options.minutes):
                 tell(progress.summary())
             if not (planner or (progress and progress.enough)):
                 tell("Blind play seldom meets an object. Go on with a guide (--server): see docs/own-robot.md.")
         finally:  # a session that is cut short still counts
+            log.write()  # waits for an episode that Ctrl-C came in the middle of writing
             totals = {"episodes": len(recorder.lengths), "steps": sum(recorder.lengths)}
             totals |= {"resets": player.resets, "holds": player.holds}
             tell("{out} has {episodes} episodes, {steps} steps. Resets: {resets}.".format(out=options.out, **totals))

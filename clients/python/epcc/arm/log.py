@@ -18,6 +18,7 @@ class EpisodeLog:
     def __init__(self, path: Path, task: BaseTaskFile, credit: str = "") -> None:
         self.recorder = Recorder(path, task.rate_hz, task.names, credit)
         self._waiting: list[list[tuple[Observation, Floats]]] = [[]]
+        self._whole: list[Episodes] = []
         self._writing = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -34,9 +35,10 @@ class EpisodeLog:
         """The next step does not follow from the last, as after a hold."""
         self._waiting.append([])
 
-    def write(self) -> None:
-        """Ends the episode. It takes a while, so call it only while the arm is at rest."""
-        with ThreadPoolExecutor(1) as writer:  # so that Ctrl-C, just as a cycle has ended, waits for it
+    def write(self, *whole: Episodes) -> None:
+        """Ends the episode, and adds any `whole` ones. It takes a while, so call it only while the arm is at rest."""
+        self._whole += whole
+        with ThreadPoolExecutor(1) as writer:  # so that Ctrl-C, just as an episode has ended, waits for it
             writer.submit(self._write).result()
 
     def _write(self) -> None:
@@ -45,3 +47,5 @@ class EpisodeLog:
             for steps in waiting:
                 if len(steps) > 1:  # a single step shows no effect
                     self.recorder.add(Episodes.single([seen for seen, _ in steps], [action for _, action in steps]))
+            while self._whole:
+                self.recorder.add(self._whole.pop(0))

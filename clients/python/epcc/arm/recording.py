@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from epcc.arm.arm import Arm
+from epcc.arm.log import EpisodeLog
 from epcc.arm.player import Player
 from epcc.data.episodes import Episodes
-from epcc.data.recorder import Recorder
 from epcc.models.coverage import ENOUGH, Coverage, compare
 
 _REVIEW_S = 120.0
+_REVIEW_SHARE = 0.05  # of the session so far, if that is longer: a review reads all the play again
 _FAST_ENOUGH = 1.5  # on average; the calm turns of a guide count too
 _MOVING_STEPS = 15_000  # in which an object moves; on the stand-ins, half as many gave an unfit model
 
@@ -38,17 +39,15 @@ class Progress:
         return words + " That is enough to train on." * bool(self.enough)
 
 
-def record(
-    arm: Arm, player: Player, recorder: Recorder, demonstrations: Episodes, minutes: float
-) -> Iterator[Progress]:
+def record(arm: Arm, player: Player, log: EpisodeLog, demonstrations: Episodes, minutes: float) -> Iterator[Progress]:
     """Plays until the time is up, and reports every few minutes and at the end."""
     task, started = arm.task, arm.now()
-    kept = [task.read(recorder.path, cameras=False)] if recorder.lengths else []
+    kept = [task.read(log.recorder.path, cameras=False)] if log.recorder.lengths else []
     reviewed = started
     for episode in player.episodes(started + 60 * minutes):
-        recorder.add(episode)
+        log.write(episode)
         kept.append(replace(episode, frames={}))
-        if arm.now() - reviewed >= _REVIEW_S:
+        if arm.now() - reviewed >= max(_REVIEW_S, _REVIEW_SHARE * (reviewed - started)):
             reviewed = arm.now()
             yield _review(arm, demonstrations, kept, started)
     if kept:
