@@ -101,11 +101,47 @@ def test_what_the_tables_hold_outranks_what_is_declared(tmp_path, declared):
         ("action * -1, state[z]", np.concatenate([-ACTIONS, STATE[:, 2:]], axis=1)),
         (["elsewhere", "state[a, b, c]", "state * 2"], 2 * STATE),
         ("elsewhere", STATE),
+        ("states", STATE),
+        ("stat[0], elsewhere", STATE),
+        (["states * 2", "state"], STATE),
+        (["state_abs * 2", "state2 * 2", "state_l * 2", "obs/state * 2", "tip * 2"], STATE),
     ],
 )
 def test_sources_pick_join_and_scale(tmp_path, source, expected):
     episodes = task(sources={"state": source, "action": "action[1, 0]"}).read(files.lerobot_v2(tmp_path))
     np.testing.assert_equal((episodes.observations["state"], episodes.actions), (expected, ACTIONS[:, ::-1]))
+
+
+@pytest.mark.parametrize("write", [files.lerobot_v2, files.replay, files.robomimic])
+@pytest.mark.parametrize(
+    ("key", "source", "meant"),
+    [
+        ("state", "staet * 0.001", "state"),
+        ("state", "State[2, 0, 1]", "state"),
+        ("state", "stat[2], state[0:2]", "state"),
+        ("state", ["elsewhere", "stare * 2", "action, action[0]"], "state"),
+        ("action", "actoin[1, 0]", "action"),
+        ("action", "sttate[0:2]", "state"),
+    ],
+)
+def test_a_misspelt_source_is_refused_with_the_spelling(tmp_path, write, key, source, meant):
+    with pytest.raises(DataError, match=rf"which sources\.{key} reads \(did you mean '{meant}'\?\)"):
+        task(sources={key: source}).read(write(tmp_path / "set"))
+
+
+def test_a_slip_is_seen_in_a_full_name_and_in_a_camera_s(tmp_path):
+    files.lerobot_v2(tmp_path)
+    with pytest.raises(DataError, match=r"did you mean 'observation\.state'"):
+        task(sources={"state": "observations/state * 2"}).read(tmp_path)
+    with pytest.raises(DataError, match="did you mean 'top'"):
+        task(sources={"front": "tpo"}, cameras={"front": {"width": 48, "height": 32}}).read(tmp_path)
+
+
+@pytest.mark.parametrize("write", [files.lerobot_v2, files.robomimic])
+def test_a_source_for_another_recording_is_passed_over(tmp_path, write):
+    sources = {"action": ["actions_abs", "action[1, 0]"], "top": "img"}
+    episodes = task(sources=sources).read(write(tmp_path / "set"))
+    np.testing.assert_equal((episodes.actions, episodes.frames["top"].stack[:]), (ACTIONS[:, ::-1], FRAMES))
 
 
 def test_an_array_of_the_key_s_own_name_outranks_another_source(tmp_path):

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from epcc.data.episodes import DataError, Episodes, Floats
 from epcc.data.frames import Frames, Stack
-from epcc.data.sources import Term, parse_source
+from epcc.data.sources import Term, is_slip, parse_source
 from epcc.data.stored_frames import StoredFrames, is_rgb
 
 PREFIXES = ("observation.images.", "observation.", "obs/")
@@ -117,12 +118,22 @@ class Recording(ABC):
         own = self.find(key, camera)
         is_named = own is not None and bool(names) and set(names) <= set(self.names.get(own, ()))
         if not (own and self.is_ours and (is_named or camera)):
-            lacking = None
-            for source in [sources] if isinstance(sources, str) else sources:
-                terms = [Term(source)] if source in self.shapes else parse_source(source)
-                terms = [Term(self.find(term.array, camera) or "", term.columns, term.factor) for term in terms]
-                arrays = [term.array for term in terms]
-                if all(arrays) and (own != key or key == "action" or key in arrays):
+            lacking, texts = None, [sources] if isinstance(sources, str) else sources
+            choices = [[Term(text)] if text in self.shapes else parse_source(text) for text in texts]
+            for at, written in enumerate(choices):
+                later = {self.find(term.array, camera) for choice in choices[at + 1 :] for term in choice}
+                slips = self._slips(written, camera, later)
+                arrays = [self.find(slips.get(term.array, term.array), camera) or "" for term in written]
+                terms = [replace(term, array=array) for term, array in zip(written, arrays, strict=True)]
+                if not all(arrays) or not (own != key or key == "action" or key in arrays):
+                    continue
+                if slips and (later or terms != [Term(own or "")]):  # otherwise the spelling changes nothing
+                    slip, meant = slips.popitem()
+                    raise DataError(
+                        f"{self.path} has no array {slip!r}, which sources.{key} reads (did you mean {meant!r}?). If"
+                        f" that source is for another recording, give a list: [{texts[at]!r}, {meant!r}]."
+                    )
+                if not slips:
                     try:
                         for term in terms:
                             self._indices(term)
@@ -144,6 +155,18 @@ class Recording(ABC):
                 f" other names. Pick its columns under [sources]. They are: {', '.join(stored)}."
             )
         return [Term(own)]
+
+    def _slips(self, terms: Sequence[Term], camera: bool, known: set[str | None]) -> dict[str, str]:
+        """For each absent array that looks like a misspelling, the right one. `known` arrays are not suspected."""
+        spellings = ["action", *(name.removeprefix(prefix) for name in self.shapes for prefix in ("", *PREFIXES))]
+        return {
+            term.array: spelling
+            for term in terms
+            if not self.find(term.array, camera)
+            for spelling in spellings
+            if is_slip(term.array, spelling) and (array := self.find(spelling, camera)) and array not in known
+            if is_rgb(self.shapes[array]) == camera
+        }
 
     def _width(self, key: str) -> int:
         return math.prod(self.shapes[key][1:]) if key in self.shapes else 0

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _TERM = re.compile(r"\s*([^\[\],*]*[^\[\],*\s])\s*(?:\[([^\[\]]+)\])?\s*(?:\*([^,]+))?(?:,|$)")
+_LABEL = re.compile(r"\d+|(?<![a-z])[a-z](?![a-z])")  # tells siblings apart: `camera_0`, `wrist_l`
 
 
 @dataclass(frozen=True)
@@ -46,3 +47,15 @@ def parse_source(text: str) -> list[Term]:
         terms.append(Term(match[1], columns, factor))
         position = match.end()
     return terms
+
+
+def is_slip(written: str, meant: str) -> bool:
+    """Whether two names differ only in case, punctuation and one letter that is wrong, lost, added or out of turn."""
+    if _LABEL.findall(written.lower()) != _LABEL.findall(meant.lower()):
+        return False
+    one, other = (re.sub(r"[\W_]", "", name.lower()) for name in (written, meant))
+    while one and one[0] == other[:1]:
+        one, other = one[1:], other[1:]
+    while one and one[-1] == other[-1:]:
+        one, other = one[:-1], other[:-1]
+    return max(len(one), len(other)) <= 1 or (len(one) == 2 and one == other[::-1])
