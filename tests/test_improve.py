@@ -126,7 +126,8 @@ def test_without_a_gain_the_bundle_stays_and_later_rounds_use_the_play(improve, 
 
     def no_better(task, demonstrations, play, *_, contours, **__):
         lessons.append(len(play.actions) - contours.manifest.data["play"].steps)
-        return SimpleNamespace(manifest=contours.manifest, model=contours.model, fitness=contours.manifest.fitness)
+        manifest = contours.manifest.model_copy(update={"seed": 1})
+        return SimpleNamespace(manifest=manifest, model=contours.model, fitness=manifest.fitness)
 
     monkeypatch.setattr("epcc.training.pipeline.train", no_better)
     monkeypatch.setattr("epcc.training.picture.draw_report", lambda *_: None)
@@ -135,7 +136,7 @@ def test_without_a_gain_the_bundle_stays_and_later_rounds_use_the_play(improve, 
     monkeypatch.setattr(Towing, "interrupt_at", 60 + 4 * 5 + 1)  # in the check
     assert improve(*quick) == 130
     assert improve(*quick) == improve(*quick) == 0
-    assert Towing.steps <= 2 * (60 + 20 * 4) + 4  # only the interrupted episode ran twice
+    assert Towing.steps == 2 * (60 + 20 * 4) + 1  # only the interrupted episode ran twice
     first, second = Towing.starts[0], Towing.starts[-1]
     assert Towing.starts.count(first) == 1 and Towing.starts.count(second) == 2  # each round has starts of its own
     assert improve(*quick, "--env=test_improve:Snagging") == 0
