@@ -34,7 +34,7 @@ _GRASPING: Changes = {
 def default_settings(
     task: TaskSpec, coasting_steps: float = 0.0, scarcity: float = 1.0, played: bool = True
 ) -> PlannerSettings:
-    """The plain defaults, shading geometrically into the others. See `Clips.scarcity`."""
+    """The plain defaults, shading geometrically into the others. See `world.scarcity`."""
     fields, slippery = PlannerSettings().model_dump(), min(1.0, coasting_steps / _SLIPPERY_STEPS)
     wary = slippery * min(1.0, (scarcity - 1) / (_WARY_SCARCITY - 1))
     shares = [(_SLIPPERY, slippery), (_WARY, wary)] if played else [(_SLIPPERY, 1), (_WARY, 1), (_UNPLAYED, 1)]

@@ -1,6 +1,6 @@
 """From recordings to a model and its manifest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -26,7 +26,7 @@ from epcc.training.task_file import TaskFile
 from epcc.training.verdict import NO_PLAY, judge
 from epcc.training.vision.seeing import see
 from epcc.training.work import NOWHERE, Tensors, Work
-from epcc.training.world import Clips, coasting_steps, prediction_errors, train_world
+from epcc.training.world import Clips, coasting_steps, prediction_errors, scarcity, train_world
 
 _WORLD_STEPS = 35_000
 _GENERATOR_STEPS = 13_000
@@ -96,10 +96,11 @@ def train(
         home = likeliest_table(model, tables, shown) if model.world.tables else tables[0]
         model.world.retention, settings = home.retention, home.planner
         errors, changes = prediction_errors(model, held_out)
-        with (work / "proposal").checkpoints():
-            train_proposal(model, tables, shown, lessons, steps(_PROPOSAL_STEPS))
-
         play_source = earlier.manifest.data.get("play") if earlier else play and source_of(play)
+        known_steps = (play_source or source_of(demonstrations)).steps
+        with (work / "proposal").checkpoints():
+            train_proposal(model, tables, shown, lessons, _sparing(effort, scarcity(known_steps))(_PROPOSAL_STEPS))
+
         evidence = gather_evidence(
             model,
             any_clips(model, shown) if played or earlier else held_out_clips(model, shown),
@@ -145,6 +146,11 @@ def _read(model: Model, episodes: Episodes, work: Work, table_steps: Sequence[in
     return read_steps(interleaved(episodes), model.task)
 
 
+def _sparing(effort: float, scarce: float) -> Callable[[int], int]:
+    """More passes over a little play teach a world model nothing, and teach the proposals to exploit its errors."""
+    return scaled(min(effort, max(1.0, effort) / scarce**0.5))
+
+
 def _tables_of(bundle: Bundle) -> tuple[Table, ...]:
     return bundle.manifest.tables or (Table(retention=0, planner=bundle.manifest.planner),)
 
@@ -152,9 +158,8 @@ def _tables_of(bundle: Bundle) -> tuple[Table, ...]:
 def _learn_world(model: Model, lessons: Steps, played: bool, effort: float, work: Work) -> tuple[Table, ...]:
     """Returns its tables, usually one, with the planner's settings that suit each."""
     clips = Clips(model, lessons, held_out=False)
-    needed = max(1.0, effort) / clips.scarcity**0.5  # more passes over a little play teach nothing
     with (work / "world").checkpoints():
-        train_world(model, clips, scaled(min(effort, needed))(_WORLD_STEPS))
+        train_world(model, clips, _sparing(effort, clips.scarcity)(_WORLD_STEPS))
     if model.world.tables:
         return kinds_of_table(model, lessons, clips.scarcity)
     # Demonstrations never stop short, so they cannot tell what coasts from what is carried. Nor does a grasp coast.

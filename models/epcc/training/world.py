@@ -19,6 +19,11 @@ _HELD_OUT_SHARE = 0.03
 _HELD_OUT_HORIZON = 8
 
 
+def scarcity(clips: int) -> float:
+    """How many times more play would be plenty; at least 1."""
+    return max(1.0, _PLENTY / clips)
+
+
 class Clips:
     """Every stretch of play with a full horizon ahead. Before an episode starts, the scene is taken to be at rest."""
 
@@ -34,8 +39,7 @@ class Clips:
 
     @property
     def scarcity(self) -> float:
-        """How many times more of them would be plenty; at least 1."""
-        return max(1.0, _PLENTY / len(self._rows))
+        return scarcity(len(self._rows))
 
     def draw_rows(self, count: int) -> Tensor:
         """(count, K + H) consecutive rows of the play."""
