@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
+from epcc.bench.methods import METHODS, method_link
 from epcc.cli.arguments import add_coasting, add_json, add_seed, between
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", help="a built-in task, such as pusht, cube or cube-pixels")
-    parser.add_argument("--method", choices=["epcc", "dp"], default="epcc", help="dp is the imitation baseline")
+    parser.add_argument("--method", choices=METHODS, default="epcc", help="dp is the imitation baseline")
     parser.add_argument("--episodes", type=between(int, 1), default=200, metavar="N", help="default: 200")
     add_seed(parser, "picks the starts, which no training or tuning uses")
     source = parser.add_mutually_exclusive_group()
@@ -45,17 +46,15 @@ def run(options: Namespace) -> None:
     faults = Faults(options.delay_ms / 1e3, options.jitter_ms / 1e3, options.noise, tuple(options.camera_fault))
     if faults.camera and not task.pixels:
         raise ValueError(f"{task.name} has no camera, so --camera-fault does not apply. Try {task.name}-pixels.")
-    if options.cost and (options.server or options.method == "dp"):
-        raise ValueError("--cost sets the cost of the server that eval starts, so it fits neither --server nor dp.")
-    if options.server and options.method == "dp":
-        raise ValueError("The imitation baseline runs in this process, so --server does not apply.")
+    if options.cost and (options.server or options.method != "epcc"):
+        raise ValueError("--cost is for the server that eval starts, so it fits neither --server nor another --method.")
+    if options.server and options.method != "epcc":
+        raise ValueError(f"{options.method} runs in this process, so --server does not apply.")
     with ExitStack() as stack:
         link: Link
         model = task.name
-        if options.method == "dp":
-            from epcc.bench.imitation import imitation_link
-
-            link = imitation_link(task, options.bundle)
+        if options.method != "epcc":
+            link = method_link(options.method, task, options.bundle)
         elif options.server:
             link = GrpcLink([options.server])
         else:

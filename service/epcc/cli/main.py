@@ -22,6 +22,7 @@ from epcc.cli import (
     token,
     train,
     tune,
+    tune_method,
 )
 from epcc.v1.errors import PlannerError
 
@@ -36,6 +37,7 @@ _COMMANDS = {
     "record": (record, "arm"),
     "train": (train, "train"),
     "tune": (tune, "tune"),
+    "tune-method": (tune_method, "bench"),
     "run": (run, "arm"),
     "stand-in": (stand_in, "sim"),
     "eval": (evaluate, "sim"),
