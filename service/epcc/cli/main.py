@@ -19,6 +19,7 @@ from epcc.cli import (
     run,
     serve,
     stand_in,
+    study,
     token,
     train,
     tune,
@@ -41,6 +42,7 @@ _COMMANDS = {
     "run": (run, "arm"),
     "stand-in": (stand_in, "sim"),
     "eval": (evaluate, "sim"),
+    "study": (study, "bench"),
     "export": (export, "torchserve"),
     "bench": (bench, "bench"),
 }

@@ -27,7 +27,8 @@ class Cube(gymnasium.Env[Observation, Floats]):
 
     `state` is effector x, y, z and yaw, how far the gripper is shut, cube x, y, z, and target x, y. With `pixels`,
     there is also a camera's view, in which the target is a green disc, and `robot`, the first five of those values.
-    An episode never ends by itself: `is_success` in the info says whether the cube is at the target now.
+    An episode never ends by itself: `is_success` in the info says whether the cube is at the target now, and
+    `contact` whether the robot touches it.
     """
 
     def __init__(self, pixels: bool = False) -> None:
@@ -40,6 +41,7 @@ class Cube(gymnasium.Env[Observation, Floats]):
         self._pinch = self._data.site("ur5e/robotiq/pinch")
         self._driver = self._data.joint("ur5e/robotiq/right_driver_joint")
         self._cube = self._data.joint("object_joint_0")
+        self._cube_body = int(self._model.joint("object_joint_0").bodyid[0])
         self.action_space = spaces.Box(-ACTION_RANGE, ACTION_RANGE, dtype=np.float32)
         seen = {"pixels": frame_space(), "robot": vector_space(ROBOT.stop)} if pixels else {}
         self.observation_space = spaces.Dict({"state": vector_space(TARGET.stop), **seen})  # type: ignore[assignment]
@@ -62,7 +64,7 @@ class Cube(gymnasium.Env[Observation, Floats]):
         self._data.ctrl[:6] += self._data.qfrc_bias[:6] / self._model.actuator_gainprm[:6, 0]
         mujoco.mj_step(self._model, self._data, nstep=_SUBSTEPS)
         observation, info = self._observe()
-        return observation, float(info["is_success"]), False, False, info
+        return observation, float(info["is_success"]), False, False, info | {"contact": self._touches_cube()}
 
     def render(self) -> Any:
         """The camera's view for people: larger, and with a solid arm."""
@@ -71,6 +73,11 @@ class Cube(gymnasium.Env[Observation, Floats]):
     def close(self) -> None:
         while self._cameras:
             self._cameras.popitem()[1].close()
+
+    def _touches_cube(self) -> bool:
+        """The floor is welded to the world, which is body 0. All else that can touch the cube is the robot."""
+        pairs = self._model.body_weldid[self._model.geom_bodyid[self._data.contact.geom]].tolist()
+        return any(self._cube_body in pair and 0 not in pair for pair in pairs)
 
     def _capture(self, size: int, opacity: float) -> Pixels:
         if size not in self._cameras:

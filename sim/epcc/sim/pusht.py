@@ -16,13 +16,15 @@ from epcc.sim.pusht_layout import BLOCK_CENTRE, BLOCK_PARTS, PUSHER_RADIUS, RATE
 _SUBSTEPS = 10
 _DT = 1 / (RATE_HZ * _SUBSTEPS)
 _STIFFNESS, _DAMPING = 100, 20  # of the pusher's PD loop: 1/s² and 1/s
+_PUSHER = 1  # its collision type
 
 
 class PushT(gymnasium.Env[Observation, Floats]):
     """The action is the pusher's target. `state` is pusher x, y, block origin x, y and block angle in [0, 2π).
 
     The block's velocity decays with the time constant `coasting_s`. An episode never ends by itself: `is_success`
-    in the info says whether the block is at the goal now. `reset(options={"state": ...})` restores a state at rest.
+    in the info says whether the block is at the goal now, and `contact` whether the pusher touched it at any
+    moment of the step. `reset(options={"state": ...})` restores a state at rest.
     With `pixels`, there is also the view from above, and the pusher's position as `agent_pos`.
     """
 
@@ -58,6 +60,7 @@ class PushT(gymnasium.Env[Observation, Floats]):
         target_x, target_y = float(action[0]), float(action[1])
         x, y = self._pusher.position
         vx, vy = self._pusher.velocity
+        self._touches.clear()
         for _ in range(_SUBSTEPS):
             vx += _DT * (_STIFFNESS * (target_x - x) - _DAMPING * vx)
             vy += _DT * (_STIFFNESS * (target_y - y) - _DAMPING * vy)
@@ -65,7 +68,7 @@ class PushT(gymnasium.Env[Observation, Floats]):
             self._pusher.velocity = vx, vy
             self._space.step(_DT)
         observation, info = self._observe()
-        return observation, float(info["is_success"]), False, False, info
+        return observation, float(info["is_success"]), False, False, info | {"contact": bool(self._touches)}
 
     def _observe(self) -> tuple[Observation, dict[str, Any]]:
         state = np.array([*self._pusher.position, *self._block.position, self._block.angle % math.tau], np.float32)
@@ -81,7 +84,16 @@ class PushT(gymnasium.Env[Observation, Floats]):
         for index, corner in enumerate(corners):
             self._space.add(pymunk.Segment(self._space.static_body, corner, corners[(index + 1) % 4], 2))
         self._pusher = pymunk.Body(body_type=pymunk.Body.KINEMATIC)
-        self._space.add(self._pusher, pymunk.Circle(self._pusher, PUSHER_RADIUS))
+        disc = pymunk.Circle(self._pusher, PUSHER_RADIUS)
+        disc.collision_type = _PUSHER
+        self._space.add(self._pusher, disc)
         self._block = pymunk.Body(mass=1, moment=3000)
         self._block.center_of_gravity = BLOCK_CENTRE
         self._space.add(self._block, *(pymunk.Poly(self._block, part) for part in BLOCK_PARTS))
+        # Only the block gets as far as the solver: a kinematic body passes through the walls.
+        self._touches: list[bool] = []
+        self._space.on_collision(_PUSHER, post_solve=_note_touch, data=self._touches)
+
+
+def _note_touch(_: pymunk.Arbiter, __: pymunk.Space, touches: list[bool]) -> None:
+    touches.append(True)
