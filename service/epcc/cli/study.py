@@ -29,7 +29,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from epcc.bench.study.design import FULL, QUICK
+    from epcc.bench.study.design import FULL, QUICK, all_cells
+    from epcc.bench.study.report.results import load_results
+    from epcc.bench.study.report.writing import write_report
     from epcc.bench.study.runner import Study, run_study
 
     sweeps = (QUICK if options.quick else FULL).sweeps()
@@ -38,5 +40,12 @@ def run(options: Namespace) -> None:
     if not options.report_only:
         chosen = [sweep for sweep in sweeps if sweep.experiment in options.only]
         problems = run_study(study, chosen, options.methods, options.demos, options.workers, options.train_only)
+    elif not study.folder.is_dir():
+        raise ValueError(f"There is no study in {options.out} to report on.")
+    if not options.train_only:
+        cells = all_cells(sweeps)
+        results = load_results(study, cells)
+        page = write_report(study, sweeps, results, options.quick)
+        print(f"Wrote {page} from {len(results)} of {len(cells)} cells, with results.md, results.json and sweeps.png")
     if problems:
         raise ValueError("\n  ".join(["Part of the study could not be done:", *problems]))

@@ -12,10 +12,9 @@ from ogbench.manipspace.envs.cube_env import CubeEnv
 from epcc.data.episodes import Floats
 from epcc.data.frames import Pixels
 from epcc.sim.cube_camera import CubeCamera
-from epcc.sim.cube_layout import ACTION_RANGE, CUBE, RATE_HZ, ROBOT, TARGET
+from epcc.sim.cube_layout import ACTION_RANGE, CUBE, GOAL_DISTANCE, RATE_HZ, ROBOT, TARGET
 from epcc.sim.observation import FRAME_SIZE, Observation, frame_space, vector_space
 
-GOAL_DISTANCE = 0.07
 START_DISTANCE = 0.14
 _ARM_OPACITY = 0.1  # as in OGBench's visual tasks
 _SUBSTEPS = 25  # of 2 ms

@@ -11,6 +11,7 @@ RATE_HZ = 20
 EFFECTOR, GRIP, ROBOT, CUBE, TARGET = slice(0, 3), 4, slice(0, 5), slice(5, 8), slice(8, 10)
 ACTION_RANGE = np.array([0.05, 0.05, 0.05, 0.3, 1.0], np.float32)  # OGBench's
 WORKSPACE = np.array([[0.25, -0.35, 0.02], [0.6, 0.35, 0.35]])  # of the effector: lowest and highest corner
+GOAL_DISTANCE = 0.07  # of the cube from its target, for success
 REST_HEIGHT = 0.02  # of the cube's centre
 FOLLOWING = 0.41  # share of a commanded move that the arm makes within the step
 

@@ -1,5 +1,6 @@
 """Which cells each experiment compares."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from epcc.bench.study.cells import Cell, Play
@@ -26,6 +27,15 @@ class Sweep:
     @property
     def cells(self) -> list[Cell]:
         return [*(cell for group in self.groups.values() for cell in group), *self.references]
+
+    @property
+    def numeric(self) -> bool:
+        return not any(isinstance(key, str) for key in self.groups)
+
+
+def all_cells(sweeps: Iterable[Sweep]) -> list[Cell]:
+    """Each once, however many sweeps share it."""
+    return list(dict.fromkeys(cell for sweep in sweeps for cell in sweep.cells))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from epcc.bench.methods import fingerprint
 from epcc.bench.study.bundles import check_demonstrations, record_play, train_bundle, trained_folder
 from epcc.bench.study.cells import Cell
-from epcc.bench.study.design import Sweep
+from epcc.bench.study.design import Sweep, all_cells
 from epcc.bench.study.episodes import run_cell
 from epcc.bench.study.store import Key, Store, open_store
 from epcc.bench.study.workers import worker_pool
@@ -42,7 +42,7 @@ def run_study(
     study: Study, sweeps: Sequence[Sweep], methods: Sequence[str], demos: Path | None, workers: int, train_only: bool
 ) -> list[str]:
     """Returns what went wrong, after doing all the rest."""
-    cells = list(dict.fromkeys(cell for sweep in sweeps for cell in sweep.cells if cell.method in methods))
+    cells = [cell for cell in all_cells(sweeps) if cell.method in methods]
     if not cells:
         raise ValueError(f"Those experiments do not run {' or '.join(methods)}.")
     with _alone_in(study.folder), open_store(study.folder) as store:
