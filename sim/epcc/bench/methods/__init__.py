@@ -55,6 +55,11 @@ def bundle_folder(task: SimTask) -> Path:
     return BUNDLES / task.name
 
 
+def plain_bundle_folder(task: SimTask) -> Path:
+    """Of the table that the demonstrations were made on."""
+    return bundle_folder(task).with_name(task.imitation)
+
+
 def policy_folder(task: SimTask) -> Path:
     return PRETRAINED / task.imitation
 
@@ -72,8 +77,8 @@ _WEIGHTS: dict[str, tuple[Callable[[SimTask], Path], ...]] = {
     "sail": (policy_folder,),
     "skip": (policy_folder,),
     "sup": (policy_folder,),
-    "play-goal": (bundle_folder,),
-    "expert-only": (bundle_folder, own_folder("expert-only")),
+    "play-goal": (bundle_folder, own_folder("play-goal")),
+    "expert-only": (own_folder("expert-only"), plain_bundle_folder),
     "select": (bundle_folder, policy_folder),
     "epcc-ws": (bundle_folder, policy_folder),
     "epcc-paper": (bundle_folder,),

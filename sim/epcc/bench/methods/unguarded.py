@@ -1,0 +1,18 @@
+"""Our planner without the guard, for ablations: they must lose by what they lack, not by being slowed or held."""
+
+from dataclasses import replace
+
+from epcc.models.bundle import Bundle
+from epcc.models.settings import PlannerSettings
+from epcc.planner.planner import Planner
+from epcc.planner.problem import Plan, Problem
+
+
+class UnguardedPlanner(Planner):
+    """It ignores training's verdict, and never learns how wrong its predictions were. For simulators only."""
+
+    def __init__(self, bundle: Bundle, settings: PlannerSettings) -> None:
+        super().__init__(replace(bundle, manifest=bundle.manifest.model_copy(update={"fitness": None})), settings)
+
+    def plan(self, problem: Problem) -> Plan:
+        return super().plan(replace(problem, stretch=None))
