@@ -95,3 +95,10 @@ pretrained: $(foreach name,pusht-pixels-play slippery-pusht-pixels-play cube-pix
 	$(TRAIN) cube --method dp $(SCRIPTED) --out $(IMITATION)/cube
 	$(TRAIN) cube-pixels --method dp $(SCRIPTED) --encoder $(BUNDLES)/cube-pixels --out $(IMITATION)/cube-pixels
 	mv $(BUNDLES)/*.png runs/
+
+.PHONY: ablations
+
+# What Play+Goal and Expert-Only learn from the demonstrations. They lean on the bundles, so run it after `pretrained`.
+ablations: runs/cube-pixels-demos.zarr
+	for task in pusht pusht-pixels; do $(BIN)/epcc train-ablations $$task --demos "$(DEMOS)" || exit; done
+	for task in cube cube-pixels; do $(BIN)/epcc train-ablations $$task $(SCRIPTED) || exit; done

@@ -21,6 +21,7 @@ from epcc.cli import (
     stand_in,
     token,
     train,
+    train_ablations,
     tune,
     tune_method,
 )
@@ -36,6 +37,7 @@ _COMMANDS = {
     "init": (init, "train"),
     "record": (record, "arm"),
     "train": (train, "train"),
+    "train-ablations": (train_ablations, "bench"),
     "tune": (tune, "tune"),
     "tune-method": (tune_method, "bench"),
     "run": (run, "arm"),

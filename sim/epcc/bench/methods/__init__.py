@@ -89,13 +89,13 @@ def method_link(method: str, task: SimTask, folder: Path | None = None) -> Link:
     """The method with its tuned settings, in this process, served under the task's name."""
     from epcc.bench.imitation import imitation_link
     from epcc.models.bundle import load_bundle
-    from epcc.planner.planner import Planner
+    from epcc.planner.adaptive import planner_for
     from epcc.service.local import LocalLink
 
     if method == "dp":
         return imitation_link(task, folder)
     if method == "epcc":
-        return LocalLink({task.name: Planner(load_bundle(folder or bundle_folder(task)))})
+        return LocalLink({task.name: planner_for(load_bundle(folder or bundle_folder(task)))})
     return LocalLink({task.name: method_module(method).controller(task, tuned_settings(method, task), folder)})
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from epcc.bench.methods import bundle_folder
+from epcc.bench.methods.unguarded import UnguardedPlanner
 from epcc.models.bundle import load_bundle
 from epcc.models.task import Record
-from epcc.planner.planner import Planner
 from epcc.sim.tasks import SimTask
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ def suggest(trial: optuna.Trial, task: SimTask) -> Settings:
     )
 
 
-def controller(task: SimTask, settings: Settings, folder: Path | None = None) -> Planner:
+def controller(task: SimTask, settings: Settings, folder: Path | None = None) -> UnguardedPlanner:
     bundle = load_bundle(folder or bundle_folder(task))
-    return Planner(bundle, bundle.manifest.planner.changed({"cost": {"kind": "paper", **settings.model_dump()}}))
+    return UnguardedPlanner(
+        bundle, bundle.manifest.planner.changed({"cost": {"kind": "paper", **settings.model_dump()}})
+    )

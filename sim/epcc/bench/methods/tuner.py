@@ -26,11 +26,16 @@ class Entrant:
     controller: Controller
     completions_s: list[float | None] = field(default_factory=list)
 
+    @property
+    def has_succeeded(self) -> bool:
+        return any(time is not None for time in self.completions_s)
+
 
 def tune(method: str, task: SimTask, trials: int, episodes: int) -> tuple[Record, Scores]:
     """The best settings, and their scores on the starts that chose them, which flatter them a little.
 
     All trials meet the same starts, and the first has the method's defaults. The best few then meet as many again.
+    If none ever succeeds, the defaults stand.
     """
     module = method_module(method)
     if tuned_on(task) != task.name:
@@ -53,8 +58,7 @@ def tune(method: str, task: SimTask, trials: int, episodes: int) -> tuple[Record
         entrant = Entrant(settings, module.controller(task, settings))
         for count in _run(entrant, task, range(episodes)):
             trial.report(throughput(entrant), count)
-            never_succeeds = count >= _FIRST_CUT and entrant.completions_s.count(None) == count
-            if count < episodes - _FIRST_CUT and (trial.should_prune() or never_succeeds):
+            if _FIRST_CUT <= count < episodes - _FIRST_CUT and (trial.should_prune() or not entrant.has_succeeded):
                 study.tell(trial, state=TrialState.PRUNED)
                 break
         else:
@@ -62,7 +66,9 @@ def tune(method: str, task: SimTask, trials: int, episodes: int) -> tuple[Record
         finalists += [] if any(settings == other.settings for other in finalists) else [entrant]
         finalists = sorted(finalists, key=lambda one: (-len(one.completions_s), -throughput(one)))[:_FINALISTS]
 
-    for entrant in tqdm(finalists, "Finals", unit="trial", leave=False, disable=None):
+    for entrant in tqdm(
+        [one for one in finalists if one.has_succeeded], "Finals", unit="trial", leave=False, disable=None
+    ):
         for _ in _run(entrant, task, range(len(entrant.completions_s), 2 * episodes)):
             pass
     best = max(finalists, key=throughput)
