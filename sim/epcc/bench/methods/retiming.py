@@ -21,15 +21,19 @@ def retime(chunk: Floats, rate: float | Floats, previous: Floats, task: TaskSpec
 
 def passing_times(chunk: Floats, rate: float | Floats, task: TaskSpec) -> Floats:
     """(T',) how many of the chunk's steps lie behind after each retimed step. The last is T."""
-    durations = np.ones(len(chunk)) / rate
-    for column, value in zip(chunk.T, task.action, strict=True):
-        if value.relative:
-            bound = np.where(column > 0, value.high, value.low)
-            durations = np.maximum(
-                durations, np.divide(column, bound, np.zeros(len(chunk)), where=bound != 0).clip(0, 1)
-            )
+    durations = np.maximum(1 / rate, bound_shares(chunk, task).clip(max=1))
     ends = np.append(0, durations.cumsum())
     return np.interp(np.arange(1, math.ceil(ends[-1] - 1e-6) + 1), ends, np.arange(len(ends))).astype(np.float32)
+
+
+def bound_shares(actions: Floats, task: TaskSpec) -> Floats:
+    """(T, A) → (T,): the largest share of its bound that a relative value takes; 0 without any."""
+    shares = np.zeros(len(actions))
+    for column, value in zip(actions.T, task.action, strict=True):
+        if value.relative:
+            bound = np.where(column > 0, value.high, value.low)
+            shares = np.maximum(shares, column / np.where(bound, bound, np.inf))
+    return shares
 
 
 def resample(chunk: Floats, times: Floats, previous: Floats, task: TaskSpec) -> Floats:

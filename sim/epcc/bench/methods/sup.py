@@ -1,0 +1,65 @@
+"""SuP: the frozen imitation policy, each chunk at the fastest rate that keeps the robot near the chunk's own path."""
+
+from pathlib import Path
+
+import numpy as np
+import optuna
+from pydantic import Field
+from torch import nn
+
+from epcc.bench.imitation import Imitation
+from epcc.bench.methods import own_folder, policy_folder
+from epcc.bench.methods.derived import Lesson, check_policy, read_derived
+from epcc.bench.methods.hurrying import Sampling, lasting_rate, suggest_sampling
+from epcc.bench.methods.lag import Lag
+from epcc.bench.methods.paths import distances
+from epcc.bench.methods.retiming import RATES, held, retime
+from epcc.data.episodes import Floats
+from epcc.planner.problem import Controller, Problem
+from epcc.sim.tasks import SimTask
+
+
+class Settings(Sampling):
+    tolerance: float = Field(default=0.5, ge=0)  # ε, in the demonstrations' strides
+    max_rate: float = Field(default=3.0, ge=1)
+
+
+def suggest(trial: optuna.Trial, task: SimTask) -> Settings:
+    return Settings(
+        **dict(suggest_sampling(trial)),
+        tolerance=trial.suggest_float("tolerance", 0.05, 3, log=True),
+        max_rate=trial.suggest_float("max_rate", RATES[1], RATES[-1], step=0.5),
+    )
+
+
+def train(lesson: Lesson, effort: float) -> nn.Module:
+    """Its robot model is a few numbers, which the manifest holds."""
+    return nn.Module()
+
+
+class Sup(Imitation):
+    def __init__(self, policy: Path, folder: Path, settings: Settings) -> None:
+        super().__init__(policy, settings.temperature, settings.replan_steps)
+        manifest, _ = read_derived(folder, "sup", lambda _: nn.Module())
+        check_policy(manifest, self.policy)
+        self._lag, self._tolerance = Lag(manifest.axes), settings.tolerance * manifest.stride
+        self._max_rate = settings.max_rate
+
+    def chunk(self, problem: Problem) -> Floats:
+        task, chunk, delay = self.profile.task, super().chunk(problem), len(problem.committed)
+        fastest = min(self._max_rate, lasting_rate(problem, self.profile.replan_steps))
+        options = [retime(chunk, rate, problem.executed[-1], task) for rate in RATES if rate <= fastest]
+        # Each is judged on the steps that will run, after those that are committed.
+        steps = delay + max(delay, self.profile.replan_steps)
+        runs = np.stack(
+            [np.concatenate([problem.committed, held(one, steps, task)[delay:]]) for one in options], axis=1
+        )
+        reached = self._lag.start(problem).run(runs)[delay:]
+        path = np.concatenate([problem.latents[-1:, self._lag.observed], self._lag.start(problem).run(chunk)])
+        strays = distances(reached[:, :, None], path[:-1], path[1:]).min(axis=2).max(axis=0)
+        # The least is 0, at rate 1, unless the committed steps have left the path.
+        return options[np.flatnonzero(strays <= strays.min() + self._tolerance).max()]
+
+
+def controller(task: SimTask, settings: Settings, folder: Path | None = None) -> Controller:
+    return Sup(policy_folder(task), folder or own_folder("sup")(task), settings)
