@@ -51,7 +51,7 @@ def suggest(trial: optuna.Trial, task: SimTask) -> Settings:
 
 def controller(task: SimTask, settings: Settings, folder: Path | None = None) -> UnguardedPlanner:
     lender = load_bundle(plain_bundle_folder(task))
-    bundle = _load(folder or own_folder("expert-only")(task), lender)
+    bundle = load(folder or own_folder("expert-only")(task), lender)
     ours, theirs = bundle.model.actions, lender.model.actions
     ours.play_motion.lerp_(theirs.play_motion * theirs.scale / ours.scale, settings.reach)
     cost = settings.model_dump(exclude={"reach", "noise"})
@@ -71,7 +71,7 @@ def _own_parts(model: Model) -> nn.ModuleDict:
     return nn.ModuleDict({name: part for name, part in model.named_children() if name not in _BORROWED})
 
 
-def _load(folder: Path, lender: Bundle) -> Bundle:
+def load(folder: Path, lender: Bundle) -> Bundle:
     manifest, parts, digest = read_folder(folder, Manifest, lambda one: _own_parts(Model(one.task, one.shape)))
     model = Model(manifest.task, manifest.shape)
     for name, part in [*parts.items(), *((name, lender.model.get_submodule(name)) for name in _BORROWED)]:

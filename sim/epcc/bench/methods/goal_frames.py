@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from epcc.bench.methods.same_sight import sight_digest
 from epcc.data.episodes import Episodes
 from epcc.models.bundle import Source
 from epcc.models.features import regress
@@ -21,6 +22,7 @@ class GoalManifest(Record):
     task: TaskSpec
     demonstrations: Source
     frames: int
+    sight: str  # the visual encoder's digest
 
 
 class GoalFrames(nn.Module):
@@ -43,7 +45,9 @@ def last_frames(demonstrations: Episodes, model: Model) -> tuple[GoalManifest, G
     )
     seen = see(model.task, model.eyes, glimpses)
     observed = read_steps(seen, model.task).observed[seen.ends[seen.lengths == 3] - 1]
-    manifest = GoalManifest(task=model.task, demonstrations=source_of(demonstrations), frames=len(observed))
+    manifest = GoalManifest(
+        task=model.task, demonstrations=source_of(demonstrations), frames=len(observed), sight=sight_digest(model.eyes)
+    )
     frames = GoalFrames(manifest)
     frames.observed.copy_(observed)
     return manifest, frames
@@ -52,7 +56,7 @@ def last_frames(demonstrations: Episodes, model: Model) -> tuple[GoalManifest, G
 def fit_goal(folder: Path, model: Model) -> tuple[Tensor, Tensor]:
     """A matrix (D, D) and an offset (D,) that take a latent to the goal's: the last frames' mean, given its goals."""
     manifest, frames, _ = read_folder(folder, GoalManifest, GoalFrames)
-    if manifest.task.modelled != model.task.modelled:
-        raise BundleError(f"The goal frames in {folder} hold other values than {model.task.name} observes.")
+    if manifest.task.modelled != model.task.modelled or manifest.sight != sight_digest(model.eyes):
+        raise BundleError(f"The goal frames in {folder} have other values or another visual encoder than the bundle.")
     latents = model.encoder(frames.observed)
     return regress(latents * model.encoder.mask("goal"), latents)

@@ -53,10 +53,10 @@ class GoalPlanner(SeededPlanner):
     """
 
     def __init__(self, bundle: Bundle, frames: Path, settings: Settings) -> None:
+        self._matrix, self._offset = (part.numpy() for part in fit_goal(frames, bundle.model))
         cost = settings.model_dump(exclude={"sweep", "noise"}) | {"kind": "racing", "contour_points": 2}
         search = {"first_noise": settings.noise, "last_noise": settings.noise / 4}
         super().__init__(bundle, bundle.manifest.planner.changed({"cost": cost, "search": search}), _SWEEPS, True)
-        self._matrix, self._offset = (part.numpy() for part in fit_goal(frames, bundle.model))
         space = bundle.model.actions
         self._spread, self._held = settings.sweep * space.scale.numpy(), space.absolute.numpy()
 

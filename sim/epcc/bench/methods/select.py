@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from pydantic import Field
 
 from epcc.bench.imitation import ImitationManifest, ImitationModel
 from epcc.bench.methods import bundle_folder, policy_folder
 from epcc.bench.methods.retiming import RATES, held, retime
+from epcc.bench.methods.same_sight import sight_digest
 from epcc.bench.methods.seeded import SeededPlanner
 from epcc.data.episodes import Floats
 from epcc.models.bundle import load_bundle
-from epcc.models.folder import read_folder
+from epcc.models.folder import BundleError, read_folder
 from epcc.models.task import Record
 from epcc.planner.runtime import Graph
 from epcc.sim.tasks import SimTask
@@ -24,9 +26,9 @@ if TYPE_CHECKING:
 
 
 class Settings(Record):
-    chunks: int = 4  # drawn from the policy for each plan
+    chunks: int = Field(default=4, ge=1)  # drawn from the policy for each plan
     temperature: float = 1.0  # scales its starting noise
-    fastest: float = max(RATES)
+    fastest: float = Field(default=max(RATES), ge=min(RATES))
     velocity: float = 0.5  # the share of the last step's movement that the policy is shown: it knows only slow ones
 
 
@@ -50,12 +52,15 @@ class ChunkPlanner(SeededPlanner):
         self, task: SimTask, settings: Settings, folder: Path | None, search: dict[str, float] | None = None
     ) -> None:
         bundle = load_bundle(folder or bundle_folder(task))
+        theirs, policy, _ = read_folder(policy_folder(task), ImitationManifest, ImitationModel)
+        model = bundle.model
+        if theirs.task.modelled != model.task.modelled or sight_digest(policy.eyes) != sight_digest(model.eyes):
+            raise BundleError(f"The policy of {task.name} has other values or another visual encoder than the bundle.")
         self._settings, self._rates = settings, [rate for rate in RATES if rate <= settings.fastest]
         ours = bundle.manifest.planner.changed({"search": search or {}})
         super().__init__(bundle, ours, settings.chunks * len(self._rates), refine=search is not None)
-        _, policy, _ = read_folder(policy_folder(task), ImitationManifest, ImitationModel)
         self._policy_noise = (settings.chunks, policy.flow.sample_size)
-        observed = torch.ones(settings.chunks, 2, len(bundle.model.task.modelled))
+        observed = torch.ones(settings.chunks, 2, len(model.task.modelled))
         self._sample = Graph(policy, policy.forward, observed, torch.zeros(self._policy_noise))
 
     def guess(self, state: Floats, random: np.random.Generator) -> Floats:

@@ -66,9 +66,8 @@ def tune(method: str, task: SimTask, trials: int, episodes: int) -> tuple[Record
         finalists += [] if any(settings == other.settings for other in finalists) else [entrant]
         finalists = sorted(finalists, key=lambda one: (-len(one.completions_s), -throughput(one)))[:_FINALISTS]
 
-    for entrant in tqdm(
-        [one for one in finalists if one.has_succeeded], "Finals", unit="trial", leave=False, disable=None
-    ):
+    hopeful = [one for one in finalists if one.has_succeeded]
+    for entrant in tqdm(hopeful, "Finals", unit="trial", leave=False, disable=None):
         for _ in _run(entrant, task, range(len(entrant.completions_s), 2 * episodes)):
             pass
     best = max(finalists, key=throughput)

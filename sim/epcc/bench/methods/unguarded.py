@@ -12,6 +12,8 @@ class UnguardedPlanner(Planner):
     """It ignores training's verdict, and never learns how wrong its predictions were. For simulators only."""
 
     def __init__(self, bundle: Bundle, settings: PlannerSettings) -> None:
+        if bundle.manifest.tables:
+            raise ValueError("The ablations need a bundle for one table, and this one was trained with --tables.")
         super().__init__(replace(bundle, manifest=bundle.manifest.model_copy(update={"fitness": None})), settings)
 
     def plan(self, problem: Problem) -> Plan:
