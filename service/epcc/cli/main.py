@@ -22,6 +22,7 @@ from epcc.cli import (
     study,
     token,
     train,
+    train_ablations,
     tune,
     tune_method,
 )
@@ -37,6 +38,7 @@ _COMMANDS = {
     "init": (init, "train"),
     "record": (record, "arm"),
     "train": (train, "train"),
+    "train-ablations": (train_ablations, "bench"),
     "tune": (tune, "tune"),
     "tune-method": (tune_method, "bench"),
     "run": (run, "arm"),

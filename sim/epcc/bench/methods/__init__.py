@@ -55,6 +55,11 @@ def bundle_folder(task: SimTask) -> Path:
     return BUNDLES / task.name
 
 
+def plain_bundle_folder(task: SimTask) -> Path:
+    """Of the table that the demonstrations were made on."""
+    return bundle_folder(task).with_name(task.imitation)
+
+
 def policy_folder(task: SimTask) -> Path:
     return PRETRAINED / task.imitation
 
@@ -69,11 +74,11 @@ _WEIGHTS: dict[str, tuple[Callable[[SimTask], Path], ...]] = {
     "epcc": (bundle_folder,),
     "dp": (policy_folder,),
     "sped-up": (policy_folder,),
-    "sail": (policy_folder,),
-    "skip": (policy_folder,),
-    "sup": (policy_folder,),
-    "play-goal": (bundle_folder,),
-    "expert-only": (bundle_folder, own_folder("expert-only")),
+    "sail": (own_folder("sail"), policy_folder),
+    "skip": (own_folder("skip"), policy_folder),
+    "sup": (own_folder("sup"), policy_folder),
+    "play-goal": (bundle_folder, own_folder("play-goal")),
+    "expert-only": (own_folder("expert-only"), plain_bundle_folder),
     "select": (bundle_folder, policy_folder),
     "epcc-ws": (bundle_folder, policy_folder),
     "epcc-paper": (bundle_folder,),
@@ -84,13 +89,13 @@ def method_link(method: str, task: SimTask, folder: Path | None = None) -> Link:
     """The method with its tuned settings, in this process, served under the task's name."""
     from epcc.bench.imitation import imitation_link
     from epcc.models.bundle import load_bundle
-    from epcc.planner.planner import Planner
+    from epcc.planner.adaptive import planner_for
     from epcc.service.local import LocalLink
 
     if method == "dp":
         return imitation_link(task, folder)
     if method == "epcc":
-        return LocalLink({task.name: Planner(load_bundle(folder or bundle_folder(task)))})
+        return LocalLink({task.name: planner_for(load_bundle(folder or bundle_folder(task)))})
     return LocalLink({task.name: method_module(method).controller(task, tuned_settings(method, task), folder)})
 
 
