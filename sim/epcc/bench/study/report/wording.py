@@ -67,7 +67,8 @@ WORDING = {
         "Coasting",
         "The block coasts with this time constant. Every table has the plain table's demonstrations and a limit of"
         f" 60 s. At 0 and {SLIPPERY_COASTING_S} s EPCC is the shipped bundle; elsewhere its world model learned from"
-        f" as much play on that table. Above 0 the baselines keep the settings that were tuned at {SLIPPERY_COASTING_S} s.",
+        f" as much play on that table. Above 0 the baselines keep the settings that were tuned at"
+        f" {SLIPPERY_COASTING_S} s.",
         "Coasting time",
         "{:g} s".format,
     ),
@@ -90,7 +91,11 @@ WORDING = {
         "Play pace",
         "{:g}×".format,
     ),
-    "expert-only": Wording("No play", "Expert-Only's world model learned from the demonstrations alone."),
+    "expert-only": Wording(
+        "No play",
+        "Expert-Only's world model learned from the demonstrations alone. It runs without the cap on its pace that the"
+        " service would set, so that it can lose only by its model.",
+    ),
     "cost": Wording("The paper's cost", "The same models and solver, with the paper's exact cost and with ours."),
 }
 for _task in (PLAIN, SLIPPERY):
