@@ -105,6 +105,7 @@ def _work(
                     with bar.external_write_mode():
                         print(f"[{finished}/{jobs}, {minutes:.1f} min] {verb} {cell}", flush=True)
                 bar.update(done() - bar.n)
+                bar.set_postfix_str(f"{sum(training for _, training in running.values())} models to train")
     return problems
 
 

@@ -32,7 +32,7 @@ def find(sweeps: dict[str, Sweep], results: Results) -> list[Finding]:
 
     return [
         Finding(
-            "EPCC has about twice imitation's throughput",
+            "EPCC reaches about twice imitation's throughput",
             "The TP ratio is above the paper's.",
             [
                 check(f"{cell.task}, against {ratio:.2f}×", results, throughput_ratio, [cell, cell.run_by("dp")], ratio)
@@ -63,7 +63,7 @@ def find(sweeps: dict[str, Sweep], results: Results) -> list[Finding]:
         ),
         Finding(
             "The extra speed is gained in contact, not in free motion",
-            "EPCC's speed-up in contact, divided by that in free motion, is above 1.",
+            "Read as more in contact than in free motion: EPCC's speed-up in the one over that in the other is above 1.",
             list(_in_contact(sweeps["contact"], results)),
         ),
         Finding("Searching beats selecting", _DIFFERENCE, [ahead(cell, "epcc", "select") for cell in search]),

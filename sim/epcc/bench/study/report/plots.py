@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from epcc.bench.methods import METHODS
 from epcc.bench.study.design import Sweep
 from epcc.bench.study.report.phases import PHASES, Phases, phases_of
-from epcc.bench.study.report.results import Result, Results
+from epcc.bench.study.report.results import Result, Results, Values
 from epcc.bench.study.report.wording import COLOURS, WORDING
 from epcc.data.files import replacing
 
@@ -45,7 +45,9 @@ def draw_sweeps(sweeps: Sequence[Sweep], results: Results, path: Path) -> None:
     rows = (len(numeric) + 1) // 2
     figure = Figure(figsize=(2 * _PANEL[0], rows * _PANEL[1]), layout="constrained")
     for place, sweep in enumerate(numeric, 1):
-        _draw_sweep(figure.add_subplot(rows, 2, place, title=WORDING[sweep.name].title), sweep, results, _THROUGHPUT)
+        axes = figure.add_subplot(rows, 2, place)
+        axes.set_title(WORDING[sweep.name].title, pad=24, fontweight="bold")  # above the legend
+        _draw_sweep(axes, sweep, results, _THROUGHPUT)
     with replacing(path) as draft:
         figure.savefig(draft, dpi=100)
 
@@ -88,11 +90,11 @@ def _draw_phases(axes: Axes, phases: Phases, task: str) -> None:
         axes.bar(np.arange(len(methods)) + shift, points[:, 0], 0.38, yerr=_errors(points), color=colour, label=words)
     axes.set_xticks(range(len(methods)), [METHODS[method] for method in methods])
     axes.axhline(1, color=COLOURS["dp"], linestyle="--", linewidth=1)
-    axes.set(title=task, ylabel="Speed-up over imitation")
+    axes.set(xlabel=task, ylabel="Speed-up over imitation")
     _finish(axes)
 
 
-def _errors(points: np.ndarray) -> np.ndarray:
+def _errors(points: Values) -> Values:
     """(n, 3) of value, low and high → (2, n)"""
     return np.asarray(np.abs(points[:, 1:].T - points[:, 0]))
 
@@ -102,6 +104,8 @@ def _finish(axes: Axes) -> None:
     axes.grid(axis="y", color="#e5e7eb")
     axes.set_axisbelow(True)
     if axes.get_legend_handles_labels()[0]:
-        axes.legend(frameon=False, fontsize="small")
+        axes.legend(
+            loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="small", columnspacing=1
+        )
     else:
         axes.text(0.5, 0.7, "missing", transform=axes.transAxes, ha="center", color="#6b7280")

@@ -87,7 +87,8 @@ WORDING = {
     "pace": Wording(
         "Pace of play",
         f"On {PLAIN}, with the same time of play at each pace and the shipped contours. The measured pace is the"
-        " pusher's mean speed over that in the demonstrations. Expert-Only has no play.",
+        " pusher's mean speed over that in the demonstrations. Each model is trained once, so the intervals leave out"
+        " the luck of training.",
         "Play pace",
         "{:g}×".format,
     ),

@@ -41,6 +41,7 @@ def write_report(study: Study, sweeps: Sequence[Sweep], results: Results, quick:
     sections = [
         {
             "name": sweep.name,
+            "experiment": sweep.experiment,
             "wording": WORDING[sweep.name],
             "table": tabulate(sweep, results, study.episodes),
             "pictures": pictures(sweep, results),
