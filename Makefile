@@ -105,6 +105,10 @@ pretrained: $(foreach name,pusht-pixels-play slippery-pusht-pixels-play cube-pix
 	$(TRAIN) pusht-pixels --method dp $(HUMAN) --encoder $(BUNDLES)/pusht-pixels --out $(IMITATION)/pusht-pixels
 	$(TRAIN) cube --method dp $(SCRIPTED) --out $(IMITATION)/cube
 	$(TRAIN) cube-pixels --method dp $(SCRIPTED) --encoder $(BUNDLES)/cube-pixels --out $(IMITATION)/cube-pixels
+	set -e; for method in sail skip sup; do for view in "" -pixels; do \
+		$(TRAIN) pusht$$view --method $$method $(HUMAN) --out $(IMITATION)/$$method/pusht$$view; \
+		$(TRAIN) cube$$view --method $$method $(SCRIPTED) --out $(IMITATION)/$$method/cube$$view; \
+	done; done
 	mv $(BUNDLES)/*.png runs/
 
 .PHONY: ablations

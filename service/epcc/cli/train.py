@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from epcc.data.episodes import Episodes
     from epcc.training.task_file import TaskFile
 
+_ON_IMITATION = ("sail", "skip", "sup")
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", help="a built-in task's name, or a task file (.toml)")
@@ -33,7 +35,9 @@ def configure(parser: ArgumentParser) -> None:
     )
     reuse.add_argument("--encoder", type=Path, metavar="DIR", help="reuse this bundle's visual encoder")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the bundle; replaces an earlier one")
-    parser.add_argument("--method", choices=["epcc", "dp"], default="epcc", help="dp is the imitation baseline")
+    parser.add_argument(
+        "--method", choices=["epcc", "dp", *_ON_IMITATION], default="epcc", help="the others are imitation baselines"
+    )
     parser.add_argument("--credit", metavar="TEXT", help="who made the demonstrations, for the manifest")
     parser.add_argument(
         "--effort", type=between(float, 0.001, 100), default=1.0, help="scales the training steps (default: 1)"
@@ -52,6 +56,9 @@ def run(options: Namespace) -> None:
     from epcc.training.vision.training import load_eyes, train_eyes
     from epcc.training.work import file_stamps, working_beside
 
+    if options.method in _ON_IMITATION:
+        _train_on_imitation(options)
+        return
     task = _read_task(options)
     check_replaceable(options.out)
     out, seed, effort = options.out.resolve(), options.seed, options.effort
@@ -91,6 +98,29 @@ def run(options: Namespace) -> None:
     picture = out.with_name(f"{out.name}-prediction-error.png")
     draw_report(trained, picture)
     print(f"{written_report(trained)}\n\nWrote the bundle to {options.out} and a picture of this report to {picture}")
+
+
+def _train_on_imitation(options: Namespace) -> None:
+    from epcc.bench.methods import sail_model, skip, sup
+    from epcc.bench.methods.derived import prepare
+    from epcc.models.folder import check_replaceable, write_folder
+    from epcc.sim.tasks import TASKS
+    from epcc.training.optimise import repeatable
+    from epcc.training.task_file import read_task_file
+
+    method, task = options.method, TASKS.get(options.task)
+    if not task or options.play or options.tables or options.world or options.contours or options.encoder:
+        raise ValueError(
+            f"--method {method} builds on a built-in task's dp, and learns from --demos alone."
+        )
+    check_replaceable(options.out)
+    demonstrations = read_task_file(task.task_file).read(options.demos)
+    demonstrations = replace(demonstrations, credit=options.credit or demonstrations.credit)
+    with repeatable(options.seed):
+        lesson = prepare(method, task, demonstrations, options.seed)
+        model = {"sail": sail_model.train, "skip": skip.train, "sup": sup.train}[method](lesson, options.effort)
+    write_folder(options.out.resolve(), lesson.manifest, model)
+    print(f"Wrote the weights to {options.out}")
 
 
 def _read_task(options: Namespace) -> "TaskFile":

@@ -8,9 +8,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from epcc.bench.imitation import Backbone, ImitationManifest, ImitationModel, Policy
+from epcc.bench.imitation import Backbone, Imitation, ImitationManifest, ImitationModel, Sampler, loaded_once
 from epcc.bench.methods import policy_folder
-from epcc.bench.methods.lag import Axis, fit_axes
+from epcc.bench.methods.hurrying import Sampling
+from epcc.bench.methods.lag import Axis, Lag, fit_axes
 from epcc.data.episodes import Episodes
 from epcc.models.folder import BundleError, read_folder
 from epcc.sim.tasks import SimTask
@@ -61,12 +62,25 @@ def read_derived(
     return read_folder(folder, DerivedManifest, checked)[:2]
 
 
-def check_policy(manifest: DerivedManifest, policy: Policy) -> None:
-    if manifest.policy != policy.profile.digest:
-        raise BundleError(
-            f"These {manifest.method} weights build on another imitation policy than {policy.profile.task.name}'s. Make"
-            f" them with: epcc train {policy.profile.task.name} --method {manifest.method}"
-        )
+def sampler_loader(
+    method: str, build: Callable[[DerivedManifest], Backbone]
+) -> Callable[[Path], tuple[DerivedManifest, Sampler]]:
+    def load(folder: Path) -> tuple[DerivedManifest, Sampler]:
+        manifest, model = read_derived(folder, method, build)
+        return manifest, Sampler(manifest.task, model)
+
+    return loaded_once(load)
+
+
+class Derived(Imitation):
+    def __init__(self, task: SimTask, manifest: DerivedManifest, settings: Sampling) -> None:
+        super().__init__(policy_folder(task), settings.temperature, settings.replan_steps)
+        if manifest.policy != self.profile.digest:
+            raise BundleError(
+                f"These weights build on another imitation policy than that of {task.name}. Make some with: epcc train"
+                f" {task.imitation} --method {manifest.method}"
+            )
+        self.lag, self.stride = Lag(manifest.axes), manifest.stride
 
 
 def inherit(model: Backbone, policy: ImitationModel) -> None:

@@ -1,11 +1,17 @@
 """What the methods that run imitation faster have in common."""
 
-import optuna
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from epcc.bench.imitation import CHUNK
 from epcc.models.task import Record
 from epcc.planner.problem import Problem
+
+if TYPE_CHECKING:
+    import optuna
 
 MAX_RATE = 6.0
 

@@ -1,22 +1,26 @@
 """SAIL: a policy of reached poses, run slowly where it says that care is needed and fast elsewhere, tracked stiffly."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import optuna
 import torch
 from pydantic import Field
 
-from epcc.bench.imitation import CHUNK, Imitation, Sampler, loaded_once
-from epcc.bench.methods import own_folder, policy_folder
-from epcc.bench.methods.derived import DerivedManifest, check_policy, read_derived
+from epcc.bench.imitation import CHUNK
+from epcc.bench.methods import own_folder
+from epcc.bench.methods.derived import Derived, sampler_loader
 from epcc.bench.methods.hurrying import MAX_RATE, Sampling, lasting_rate, suggest_sampling
-from epcc.bench.methods.lag import Lag
 from epcc.bench.methods.retiming import held, retime
 from epcc.bench.methods.sail_model import GUIDE_STEPS, SailModel, guide_hints
 from epcc.data.episodes import Floats
 from epcc.planner.problem import Controller, Problem
 from epcc.sim.tasks import SimTask
+
+if TYPE_CHECKING:
+    import optuna
 
 _TRACKING_TOLERANCE = 1.0  # strides; a robot that is farther from its last plan is not guided by it
 
@@ -38,21 +42,17 @@ def suggest(trial: optuna.Trial, task: SimTask) -> Settings:
     )
 
 
-@loaded_once
-def _load(folder: Path) -> tuple[DerivedManifest, Sampler]:
-    manifest, model = read_derived(folder, "sail", SailModel)
-    return manifest, Sampler(manifest.task, model)
+_load = sampler_loader("sail", SailModel)
 
 
-class Sail(Imitation):
-    def __init__(self, policy: Path, folder: Path, settings: Settings) -> None:
-        super().__init__(policy, settings.temperature, settings.replan_steps)
+class Sail(Derived):
+    def __init__(self, task: SimTask, folder: Path, settings: Settings) -> None:
         manifest, self._sample = _load(folder)
-        check_policy(manifest, self.policy)
-        self._settings, self._lag, self._stride = settings, Lag(manifest.axes), manifest.stride
+        super().__init__(task, manifest, settings)
+        self._settings = settings
 
     def chunk(self, problem: Problem) -> Floats:
-        settings, lag, task = self._settings, self._lag, self.profile.task
+        settings, lag, task = self._settings, self.lag, self.profile.task
         sampled = self._sample(problem, self.temperature, self._guide(problem))
         rates = np.where(sampled[:, -1] > 0, settings.rate**settings.critical_share, settings.rate)
         fastest = lasting_rate(problem, settings.replan_steps, GUIDE_STEPS * settings.guided)
@@ -65,20 +65,20 @@ class Sail(Imitation):
         planned = np.concatenate([problem.committed, problem.warm_start])[:GUIDE_STEPS]
         has_plan = len(problem.warm_start) > 0 and len(planned) == GUIDE_STEPS
         if not (self._settings.guided and has_plan and self._tracking_error(problem) <= _TRACKING_TOLERANCE):
-            return np.zeros(1 + GUIDE_STEPS * len(self._lag.actions), np.float32)
-        ahead = self._lag.start(problem).run(planned) - problem.latents[-1, self._lag.observed]
-        return np.asarray(guide_hints(torch.from_numpy(ahead / self._stride)[None])[0])
+            return np.zeros(1 + GUIDE_STEPS * len(self.lag.actions), np.float32)
+        ahead = self.lag.start(problem).run(planned) - problem.latents[-1, self.lag.observed]
+        return np.asarray(guide_hints(torch.from_numpy(ahead / self.stride)[None])[0])
 
     def _tracking_error(self, problem: Problem) -> float:
         """In strides: how far the robot is from where its commands since the last plan were meant to take it."""
         if not (stretch := problem.stretch):
             return np.inf
-        meant = self._lag.after_seeing(stretch.latents, stretch.executed[-1]).run(stretch.actions)[-1]
-        return float(np.linalg.norm(meant - problem.latents[-1, self._lag.observed])) / self._stride
+        meant = self.lag.after_seeing(stretch.latents, stretch.executed[-1]).run(stretch.actions)[-1]
+        return float(np.linalg.norm(meant - problem.latents[-1, self.lag.observed])) / self.stride
 
     def _track(self, problem: Problem, poses: Floats) -> Floats:
         """Actions for a robot without lag (T, A) → those that take this one along the same positions."""
-        lag, motion, actions = self._lag, self._lag.start(problem), poses.copy()
+        lag, motion, actions = self.lag, self.lag.start(problem), poses.copy()
         plain = poses[:, lag.actions]
         targets = np.where(lag.absolute, plain, motion.position + lag.travel * plain.cumsum(axis=0))
         low, high = problem.limits.low[lag.actions], problem.limits.high[lag.actions]
@@ -92,4 +92,4 @@ class Sail(Imitation):
 
 
 def controller(task: SimTask, settings: Settings, folder: Path | None = None) -> Controller:
-    return Sail(policy_folder(task), folder or own_folder("sail")(task), settings)
+    return Sail(task, folder or own_folder("sail")(task), settings)

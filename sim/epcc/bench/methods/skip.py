@@ -1,17 +1,18 @@
 """SkiP: a policy that has learned to jump to the next key segment of a demonstration, and to follow it step by step."""
 
+from __future__ import annotations
+
 import itertools
 from pathlib import Path
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
-import optuna
 import torch
 from torch import Tensor, nn
 
-from epcc.bench.imitation import Backbone, Imitation, Sampler, loaded_once, noisy_batches
-from epcc.bench.methods import own_folder, policy_folder
-from epcc.bench.methods.derived import DerivedManifest, Lesson, check_policy, fine_tune, inherit, read_derived
+from epcc.bench.imitation import Backbone, noisy_batches
+from epcc.bench.methods import own_folder
+from epcc.bench.methods.derived import Derived, DerivedManifest, Lesson, fine_tune, inherit, sampler_loader
 from epcc.bench.methods.hurrying import Sampling, suggest_sampling
 from epcc.bench.methods.lag import Lag
 from epcc.bench.methods.skip_labels import key_steps, skipping_chunks
@@ -19,8 +20,11 @@ from epcc.data.episodes import Floats
 from epcc.planner.problem import Controller, Problem
 from epcc.sim.tasks import SimTask
 
+if TYPE_CHECKING:
+    import optuna
+
 Percentile = Literal[75, 25]
-# The rules for key steps, the original's first. The policy learns them all and is told which, so that tuning can choose.
+# The rules for key steps, the original's first. The policy learns all and is told which, so that tuning can choose.
 _RULES = list(itertools.product(get_args(Percentile), (True, False)))
 
 
@@ -66,17 +70,13 @@ def train(lesson: Lesson, effort: float) -> nn.Module:
     return model
 
 
-@loaded_once
-def _load(folder: Path) -> tuple[DerivedManifest, Sampler]:
-    manifest, model = read_derived(folder, "skip", _build)
-    return manifest, Sampler(manifest.task, model)
+_load = sampler_loader("skip", _build)
 
 
-class Skip(Imitation):
-    def __init__(self, policy: Path, folder: Path, settings: Settings) -> None:
-        super().__init__(policy, settings.temperature, settings.replan_steps)
+class Skip(Derived):
+    def __init__(self, task: SimTask, folder: Path, settings: Settings) -> None:
         manifest, self._sample = _load(folder)
-        check_policy(manifest, self.policy)
+        super().__init__(task, manifest, settings)
         self._hint = np.eye(len(_RULES), dtype=np.float32)[_RULES.index((settings.percentile, settings.by_axis))]
 
     def chunk(self, problem: Problem) -> Floats:
@@ -84,4 +84,4 @@ class Skip(Imitation):
 
 
 def controller(task: SimTask, settings: Settings, folder: Path | None = None) -> Controller:
-    return Skip(policy_folder(task), folder or own_folder("skip")(task), settings)
+    return Skip(task, folder or own_folder("skip")(task), settings)

@@ -1,8 +1,10 @@
 """The frozen imitation policy, with every chunk run at one faster rate."""
 
-from pathlib import Path
+from __future__ import annotations
 
-import optuna
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from epcc.bench.imitation import Imitation
@@ -12,6 +14,9 @@ from epcc.bench.methods.retiming import retime
 from epcc.data.episodes import Floats
 from epcc.planner.problem import Controller, Problem
 from epcc.sim.tasks import SimTask
+
+if TYPE_CHECKING:
+    import optuna
 
 
 class Settings(Sampling):

@@ -1,22 +1,25 @@
 """SuP: the frozen imitation policy, each chunk at the fastest rate that keeps the robot near the chunk's own path."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import optuna
 from pydantic import Field
 from torch import nn
 
-from epcc.bench.imitation import Imitation
-from epcc.bench.methods import own_folder, policy_folder
-from epcc.bench.methods.derived import Lesson, check_policy, read_derived
+from epcc.bench.methods import own_folder
+from epcc.bench.methods.derived import Derived, Lesson, read_derived
 from epcc.bench.methods.hurrying import Sampling, lasting_rate, suggest_sampling
-from epcc.bench.methods.lag import Lag
 from epcc.bench.methods.paths import distances
 from epcc.bench.methods.retiming import RATES, held, retime
 from epcc.data.episodes import Floats
 from epcc.planner.problem import Controller, Problem
 from epcc.sim.tasks import SimTask
+
+if TYPE_CHECKING:
+    import optuna
 
 
 class Settings(Sampling):
@@ -37,13 +40,11 @@ def train(lesson: Lesson, effort: float) -> nn.Module:
     return nn.Module()
 
 
-class Sup(Imitation):
-    def __init__(self, policy: Path, folder: Path, settings: Settings) -> None:
-        super().__init__(policy, settings.temperature, settings.replan_steps)
+class Sup(Derived):
+    def __init__(self, task: SimTask, folder: Path, settings: Settings) -> None:
         manifest, _ = read_derived(folder, "sup", lambda _: nn.Module())
-        check_policy(manifest, self.policy)
-        self._lag, self._tolerance = Lag(manifest.axes), settings.tolerance * manifest.stride
-        self._max_rate = settings.max_rate
+        super().__init__(task, manifest, settings)
+        self._tolerance, self._max_rate = settings.tolerance * self.stride, settings.max_rate
 
     def chunk(self, problem: Problem) -> Floats:
         task, chunk, delay = self.profile.task, super().chunk(problem), len(problem.committed)
@@ -54,12 +55,12 @@ class Sup(Imitation):
         runs = np.stack(
             [np.concatenate([problem.committed, held(one, steps, task)[delay:]]) for one in options], axis=1
         )
-        reached = self._lag.start(problem).run(runs)[delay:]
-        path = np.concatenate([problem.latents[-1:, self._lag.observed], self._lag.start(problem).run(chunk)])
+        reached = self.lag.start(problem).run(runs)[delay:]
+        path = np.concatenate([problem.latents[-1:, self.lag.observed], self.lag.start(problem).run(chunk)])
         strays = distances(reached[:, :, None], path[:-1], path[1:]).min(axis=2).max(axis=0)
         # The least is 0, at rate 1, unless the committed steps have left the path.
         return options[np.flatnonzero(strays <= strays.min() + self._tolerance).max()]
 
 
 def controller(task: SimTask, settings: Settings, folder: Path | None = None) -> Controller:
-    return Sup(policy_folder(task), folder or own_folder("sup")(task), settings)
+    return Sup(task, folder or own_folder("sup")(task), settings)
