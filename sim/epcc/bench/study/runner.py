@@ -1,7 +1,7 @@
 """Doing whatever a study's folder still lacks."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
@@ -61,7 +61,7 @@ def run_study(
 def _work(
     study: Study,
     store: Store,
-    trainings: dict[Cell, Callable[[], None]],
+    trainings: Mapping[Cell, Callable[[], None]],
     ready: list[Cell],
     workers: int,
     train_only: bool,

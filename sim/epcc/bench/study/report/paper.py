@@ -7,7 +7,7 @@ from epcc.bench.study.design import PLAIN, SLIPPERY
 
 BEST_PACES = (2.6, 3.5)
 _TASKS = (PLAIN, "cube", SLIPPERY)
-_TABLES = {
+_TABLES: dict[str, dict[str, tuple[tuple[float, float | None, float], ...]]] = {  # SR %, TTC s and TP for each task
     "main": {
         "dp": ((88, 24.3, 0.033), (96, 6.8, 0.137), (68, 28.8, 0.021)),
         "skip": ((60, 20.8, 0.021), (80, 4.9, 0.146), (24, 23.6, -0.003)),
