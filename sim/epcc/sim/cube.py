@@ -18,6 +18,7 @@ from epcc.sim.observation import FRAME_SIZE, Observation, frame_space, vector_sp
 START_DISTANCE = 0.14
 _ARM_OPACITY = 0.1  # as in OGBench's visual tasks
 _SUBSTEPS = 25  # of 2 ms
+_CONTACT_SUBSTEPS = 5  # between looks for contact: a knock is over well within a step
 _STROKE = 0.8  # rad that the gripper's driver turns from open to shut
 
 
@@ -27,7 +28,7 @@ class Cube(gymnasium.Env[Observation, Floats]):
     `state` is effector x, y, z and yaw, how far the gripper is shut, cube x, y, z, and target x, y. With `pixels`,
     there is also a camera's view, in which the target is a green disc, and `robot`, the first five of those values.
     An episode never ends by itself: `is_success` in the info says whether the cube is at the target now, and
-    `contact` whether the robot touches it.
+    `contact` whether the robot touched it during the step.
     """
 
     def __init__(self, pixels: bool = False) -> None:
@@ -61,9 +62,12 @@ class Cube(gymnasium.Env[Observation, Floats]):
         self._arm.set_control(np.clip(action / ACTION_RANGE, -1, 1))
         # Carry the arm's weight, as a real UR does. Otherwise a zero action would let it sink by 4 cm a second.
         self._data.ctrl[:6] += self._data.qfrc_bias[:6] / self._model.actuator_gainprm[:6, 0]
-        mujoco.mj_step(self._model, self._data, nstep=_SUBSTEPS)
+        touched = False
+        for _ in range(_SUBSTEPS // _CONTACT_SUBSTEPS):
+            mujoco.mj_step(self._model, self._data, nstep=_CONTACT_SUBSTEPS)
+            touched = touched or self._touches_cube()
         observation, info = self._observe()
-        return observation, float(info["is_success"]), False, False, info | {"contact": self._touches_cube()}
+        return observation, float(info["is_success"]), False, False, info | {"contact": touched}
 
     def render(self) -> Any:
         """The camera's view for people: larger, and with a solid arm."""
