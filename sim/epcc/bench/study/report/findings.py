@@ -63,7 +63,7 @@ def find(sweeps: dict[str, Sweep], results: Results) -> list[Finding]:
         ),
         Finding(
             "The extra speed is gained in contact, not in free motion",
-            "Read as more in contact than in free motion: EPCC's speed-up in the one over that in the other is above 1.",
+            "Read as more in contact than in free motion: the ratio of EPCC's two speed-ups is above 1.",
             list(_in_contact(sweeps["contact"], results)),
         ),
         Finding("Searching beats selecting", _DIFFERENCE, [ahead(cell, "epcc", "select") for cell in search]),
