@@ -20,9 +20,12 @@ from epcc.cli import (
     run,
     serve,
     stand_in,
+    study,
     token,
     train,
+    train_ablations,
     tune,
+    tune_method,
 )
 from epcc.v1.errors import PlannerError
 
@@ -36,11 +39,14 @@ _COMMANDS = {
     "init": (init, "train"),
     "record": (record, "arm"),
     "train": (train, "train"),
+    "train-ablations": (train_ablations, "bench"),
     "tune": (tune, "tune"),
     "improve": (improve, "tune"),
+    "tune-method": (tune_method, "bench"),
     "run": (run, "arm"),
     "stand-in": (stand_in, "sim"),
     "eval": (evaluate, "sim"),
+    "study": (study, "bench"),
     "export": (export, "torchserve"),
     "bench": (bench, "bench"),
 }

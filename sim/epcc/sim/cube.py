@@ -12,13 +12,13 @@ from ogbench.manipspace.envs.cube_env import CubeEnv
 from epcc.data.episodes import Floats
 from epcc.data.frames import Pixels
 from epcc.sim.cube_camera import CubeCamera
-from epcc.sim.cube_layout import ACTION_RANGE, CUBE, RATE_HZ, ROBOT, TARGET
+from epcc.sim.cube_layout import ACTION_RANGE, CUBE, GOAL_DISTANCE, RATE_HZ, ROBOT, TARGET
 from epcc.sim.observation import FRAME_SIZE, Observation, frame_space, vector_space
 
-GOAL_DISTANCE = 0.07
 START_DISTANCE = 0.14
 _ARM_OPACITY = 0.1  # as in OGBench's visual tasks
 _SUBSTEPS = 25  # of 2 ms
+_CONTACT_SUBSTEPS = 5  # between looks for contact: a knock is over well within a step
 _STROKE = 0.8  # rad that the gripper's driver turns from open to shut
 
 
@@ -27,7 +27,8 @@ class Cube(gymnasium.Env[Observation, Floats]):
 
     `state` is effector x, y, z and yaw, how far the gripper is shut, cube x, y, z, and target x, y. With `pixels`,
     there is also a camera's view, in which the target is a green disc, and `robot`, the first five of those values.
-    An episode never ends by itself: `is_success` in the info says whether the cube is at the target now.
+    An episode never ends by itself: `is_success` in the info says whether the cube is at the target now, and
+    `contact` whether the robot touched it during the step.
     """
 
     def __init__(self, pixels: bool = False) -> None:
@@ -40,6 +41,7 @@ class Cube(gymnasium.Env[Observation, Floats]):
         self._pinch = self._data.site("ur5e/robotiq/pinch")
         self._driver = self._data.joint("ur5e/robotiq/right_driver_joint")
         self._cube = self._data.joint("object_joint_0")
+        self._cube_body = int(self._model.joint("object_joint_0").bodyid[0])
         self.action_space = spaces.Box(-ACTION_RANGE, ACTION_RANGE, dtype=np.float32)
         seen = {"pixels": frame_space(), "robot": vector_space(ROBOT.stop)} if pixels else {}
         self.observation_space = spaces.Dict({"state": vector_space(TARGET.stop), **seen})  # type: ignore[assignment]
@@ -60,9 +62,12 @@ class Cube(gymnasium.Env[Observation, Floats]):
         self._arm.set_control(np.clip(action / ACTION_RANGE, -1, 1))
         # Carry the arm's weight, as a real UR does. Otherwise a zero action would let it sink by 4 cm a second.
         self._data.ctrl[:6] += self._data.qfrc_bias[:6] / self._model.actuator_gainprm[:6, 0]
-        mujoco.mj_step(self._model, self._data, nstep=_SUBSTEPS)
+        touched = False
+        for _ in range(_SUBSTEPS // _CONTACT_SUBSTEPS):
+            mujoco.mj_step(self._model, self._data, nstep=_CONTACT_SUBSTEPS)
+            touched = touched or self._touches_cube()
         observation, info = self._observe()
-        return observation, float(info["is_success"]), False, False, info
+        return observation, float(info["is_success"]), False, False, info | {"contact": touched}
 
     def render(self) -> Any:
         """The camera's view for people: larger, and with a solid arm."""
@@ -71,6 +76,11 @@ class Cube(gymnasium.Env[Observation, Floats]):
     def close(self) -> None:
         while self._cameras:
             self._cameras.popitem()[1].close()
+
+    def _touches_cube(self) -> bool:
+        """The floor is welded to the world, which is body 0. All else that can touch the cube is the robot."""
+        pairs = self._model.body_weldid[self._model.geom_bodyid[self._data.contact.geom]].tolist()
+        return any(self._cube_body in pair and 0 not in pair for pair in pairs)
 
     def _capture(self, size: int, opacity: float) -> Pixels:
         if size not in self._cameras:
