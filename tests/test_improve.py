@@ -157,10 +157,12 @@ def explore(serving, toy_files, tmp_path):
     return explore
 
 
-def test_episodes_go_on_while_the_model_is_wrong_and_every_step_counts(explore):
-    right, wrong = explore("Towing", 400), explore("Snagging", 400)
-    assert len(right) > len(wrong)
-    assert Towing.steps == sum(right) + sum(wrong) == 800
+def test_episodes_go_on_while_the_model_is_wrong_and_every_step_counts(explore, monkeypatch):
+    wrong = explore("Snagging", 300)
+    monkeypatch.setattr(exploring.Surprise, "__call__", lambda *_: [0.5])
+    right = explore("Towing", 300)
+    assert right[0] == max(right) == 130 < wrong[0]  # a demonstration's length
+    assert Towing.steps == sum(right) + sum(wrong) == 600
 
 
 def test_a_planner_that_never_moves_records_nothing_and_says_why(explore, monkeypatch, tmp_path):

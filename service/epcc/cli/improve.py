@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from epcc.cli.arguments import add_json, add_seed, between
 from epcc.cli.train import _joined
@@ -99,7 +99,7 @@ def run(options: Namespace) -> None:
         if check.better:
             promote(this, place)
             shutil.copyfile(picture, f"{place}-prediction-error.png")
-        result = {
+        result: dict[str, Any] = {
             "round": str(this.folder),
             "minutes": sum(recorder.lengths) / task.rate_hz / 60,
             "episodes": len(recorder.lengths),

@@ -94,7 +94,8 @@ def _play(
     environment: Environment, session: Session, explorer: Explorer, start: int, longest: int, patience: float
 ) -> Episodes | None:
     """It ends once the model has been right for `patience` steps, or the planner holds or has reached its end."""
-    keys, dull = [*explorer.profile.task.observations, *explorer.profile.task.cameras], 0
+    keys = [*explorer.profile.task.observations, *explorer.profile.task.cameras]
+    dull = -patience  # twice as long at first: the robot has yet to reach anything
     observations: list[Observation] = []
     actions: list[Floats] = []
     session.reset(start)

@@ -33,13 +33,15 @@ def retraining_task(manifest: Manifest, file: TaskFile | None) -> TaskFile:
     spec = manifest.task.with_cameras(one.model_copy(update={"objects": ()}) for one in manifest.task.cameras.values())
     own = dict(spec) | {"shape": manifest.shape, "planner": manifest.planner.model_dump()}
     if file is None:
-        return TaskFile(**own)
+        return TaskFile.model_validate(own)
     if other := [key for key, value in spec if key != "name" and getattr(file, key) != value]:
         raise ValueError(
             f"The task file and the bundle differ in {' and '.join(other)}. Give the file that the bundle was trained"
             " with, or make a new bundle with `epcc train`."
         )
-    return TaskFile(**own | {key: getattr(file, key) for key in file.model_fields_set & {"sources", "shape"}})
+    return TaskFile.model_validate(
+        own | {key: getattr(file, key) for key in file.model_fields_set & {"sources", "shape"}}
+    )
 
 
 def compare(
