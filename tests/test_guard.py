@@ -20,6 +20,7 @@ from epcc.planner.problem import ActionLimits, Misfit, Problem, Stretch
 from epcc.service.conversation import Conversation
 from epcc.service.local import LocalLink
 from epcc.sim.pusht import PushT
+from epcc.sim.pusht_layout import at_goal
 from epcc.sim.tasks import TASKS, Purpose, start_seed
 from epcc.v1.arrays import pack
 
@@ -224,5 +225,8 @@ def test_the_contour_ends_after_the_task_and_never_before(task, planners):
     with Rig(replace(TASKS[task], settle_s=2), LocalLink(planners)) as rig:
         for start in STARTS[::2]:
             trial = rig.run(start)
-            ended_s = next(chunk.step for chunk in trial.chunks if chunk.at_end) / rig.task.rate_hz
-            assert trial.completion_s < ended_s
+            ended = next(chunk.step for chunk in trial.chunks if chunk.at_end)
+            if task == "slippery-pusht":  # a robot that goes on past the end may yet knock the block away
+                assert at_goal(trial.observations[ended]["state"])
+            else:
+                assert trial.completion_s < ended / rig.task.rate_hz

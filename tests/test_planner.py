@@ -2,6 +2,7 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from conftest import STATE
@@ -9,6 +10,7 @@ from conftest import STATE
 from epcc.models.settings import CostSettings
 from epcc.planner.cost import ContouringCost
 from epcc.planner.problem import ActionLimits, Problem
+from epcc.planner.runtime import GPU, Graph
 from epcc.planner.stages import Stages
 from epcc.sim.pusht import PushT
 
@@ -123,3 +125,65 @@ def test_coasting_is_measured_from_play(planners):
     retention = np.exp(-0.1 / 0.75)
     coasting_steps = planners["slippery-pusht"].stages.cost.settings.coasting_steps
     assert coasting_steps == pytest.approx(retention / (1 - retention), rel=0.15)
+
+
+def test_only_a_contour_that_leaves_the_objects_be_gets_the_lean_search(planners, monkeypatch):
+    planner, solve, budgets = planners["pusht"], planners["pusht"].solve, []
+    monkeypatch.setattr(planner, "solve", lambda *given: budgets.append((len(given[0]), given[-1])) or solve(*given))
+    done = np.array([180, 200, 256, 256, np.pi / 4], np.float32)
+    problems = [problem_at(planner, state) for state in (STATE, done, STATE + 9)]
+    together = planner.plan_together(problems)
+    assert sorted(budgets) == [(1, True), (2, False)]
+    assert [plan.idle for plan in together] == [False, True, False]
+    for problem, plan in zip(problems, together, strict=True):
+        np.testing.assert_allclose(plan.actions, planner.plan(problem).actions, atol=0.05)
+
+
+def test_rows_of_any_length_are_rolled_as_the_world_model_steps(planners):
+    planner, stages = planners["slippery-pusht"], planners["slippery-pusht"].stages
+    start = problem_at(planner)
+    path = STATE[:2] + np.float32([[30, 25]]) * np.arange(1, 6, dtype=np.float32)[:, None]
+    states = [stages.begin(torch.tensor(start.latents[None]), torch.tensor(start.executed[None]))]
+    for action in torch.tensor(path):
+        states.append(stages.advance(states[-1], action[None]))
+    lengths = [5, 0, 1, 4, 2, 3]
+    stepped, ends = planner._roll([start] * 6, [path[:length] for length in lengths])
+    np.testing.assert_allclose(ends, torch.cat(states)[lengths], atol=1e-4)
+    np.testing.assert_allclose(stepped[2:], states[1].expand(4, -1), atol=1e-4)
+
+
+@pytest.mark.skipif(GPU not in onnxruntime.get_available_providers(), reason="It needs a GPU, and onnxruntime-gpu.")
+@pytest.mark.parametrize("lean", [False, True])
+@pytest.mark.parametrize("task", ["pusht", "slippery-pusht"])
+def test_a_batch_on_the_gpu_agrees_with_single_plans_on_the_cpu(planners, task, lean):
+    planner = planners[task]
+    assert GPU in planner._contour._large.get_providers(), "the GPU could not be opened"
+    problems = [
+        problem_at(planner, PushT().reset(seed=seed)[0]["state"], seed=(seed,), committed=np.tile(STATE[:2], (3, 1)))
+        for seed in range(16)
+    ]
+    gaps = [
+        np.abs(plan.actions - planner.plan_together([problem], lean)[0].actions).max()
+        for problem, plan in zip(problems, planner.plan_together(problems, lean), strict=True)
+    ]
+    assert sorted(gaps)[-2] < 0.05  # rounding may break one tie between candidates differently
+
+
+def test_only_batches_go_to_a_gpu_and_there_at_full_precision(monkeypatch):
+    used, session = [], onnxruntime.InferenceSession
+
+    class Pretending(session):
+        def __init__(self, graph, options, providers):
+            super().__init__(graph, options, providers=providers[-1:])
+            self.first = providers[0]
+
+        def run(self, *given):
+            used.append(self.first)
+            return super().run(*given)
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [GPU, "CPUExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Pretending)
+    graph = Graph(torch.nn.Module(), torch.neg, torch.zeros(2, 3), batched=True)
+    for rows in (1, 2, 3):
+        assert (graph(np.ones((rows, 3), np.float32))[0] == -1).all()
+    assert used[-3:] == ["CPUExecutionProvider"] * 2 + [(GPU, {"use_tf32": 0})]

@@ -9,21 +9,35 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from epcc.planner.contour import resample
-from epcc.planner.progress import align, trace_back
+from epcc.planner.progress import align, barriers, trace_back
+from epcc.planner.runtime import Graph
 
 
 @given(st.integers(1, 4), st.integers(1, 7), st.integers(1, 8), st.integers(0, 10**6))
 def test_alignment_equals_brute_force(horizon, points, max_advance, seed):
     gains = np.random.default_rng(seed).normal(size=(horizon, 2, points, 3))
-    best = align(list(torch.tensor(gains)), max_advance)
+    barred = barriers(points, max_advance)
+    best = torch.cat(align(torch.tensor(gains), barred, max_advance))
     every_path = np.cumsum(list(itertools.product(range(max_advance + 1), repeat=horizon)), axis=1)
     paths = every_path[every_path[:, -1] < points]
     for candidate in range(3):
-        found = trace_back([sums[..., candidate] for sums in best], max_advance)
+        found = trace_back(best[..., candidate], barred).T
         for robot in range(2):
             totals = gains[np.arange(horizon), robot, paths, candidate].sum(axis=1)
             assert best[-1][robot, :, candidate].max().item() == pytest.approx(totals.max())
             assert found[robot].tolist() == paths[totals.argmax()].tolist()
+
+
+@pytest.mark.parametrize(("points", "max_advance", "robots"), [(2, 1, 1), (32, 6, 3), (32, 31, 16)])
+def test_the_exported_alignment_is_the_same(points, max_advance, robots):
+    barred = barriers(points, max_advance)
+
+    def aligned(gains):
+        return align(gains.transpose(0, 1), barred, max_advance)[-1].clamp(min=-1e9)
+
+    gains = torch.randn(robots, 3, points, 5, generator=torch.Generator().manual_seed(0)) - 9
+    graph = Graph(torch.nn.Module(), aligned, gains[:1], batched=True)
+    np.testing.assert_allclose(graph(gains.numpy())[0], aligned(gains), rtol=1e-6)
 
 
 @given(st.integers(2, 12), st.integers(0, 10**6))

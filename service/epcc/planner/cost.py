@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from epcc.models.model import Model
 from epcc.models.settings import CostSettings
 from epcc.planner.contour import resample
-from epcc.planner.progress import align, trace_back
+from epcc.planner.progress import align, barriers, trace_back
 
 TERMS = ("contouring", "progress", "smoothness")
 
@@ -18,12 +18,12 @@ class Track(NamedTuple):
     """A contour, prepared once for all the rounds of a search. C counts the checkpoints of a rollout.
 
     reward − q‖z − z̄‖² = (2q·z̄, reward − q‖z̄‖²)·(z, 1) − q‖z‖². The last term is the same for every z̄, so one matrix
-    product a checkpoint compares all candidates with all contour points.
+    product compares all candidates with all contour points.
     """
 
     origin: Tensor  # (B, D + 1, 1) where it starts, then −1: subtracting it gives rows (z, 1)
-    rewards: Tensor  # (B, C, M) for being at each of its points
-    gains: list[Tensor]  # C times (B, M, D + 1): the first factor above
+    worth: Tensor  # (B, 1) what rewards are in proportion to
+    gains: Tensor  # (C, B, M, D + 1): the first factor above
 
 
 class Costs(NamedTuple):
@@ -57,10 +57,21 @@ class ContouringCost(nn.Module):
         self.reward_weights = nn.Buffer(
             settings.progress_weight * self.weights if self.racing else settings.paper_weight * last_only
         )
+        # (C, 1, M, D + 1): for being at each point of a contour of unit worth, in the last column.
+        self.rewards = nn.Buffer(
+            pad(self.reward_weights[:, None, None, None] * self.fractions[:, None], (len(self.metric), 0))
+        )
+        self.barred = nn.Buffer(barriers(settings.contour_points, self.max_advance))
+        # Exported graphs multiply narrow rows much faster than they slice, join or sum them.
+        size, states = settings.horizon * self.world.action_size, torch.eye(self.world.state_size)
+        self.changes = nn.Buffer(
+            torch.eye(size) - torch.ones(size - self.world.action_size).diag(self.world.action_size)
+        )
+        self.last_action = nn.Buffer(pad(self.world.last_action(states), (0, size - self.world.action_size)))
+        self.smoothness_weights = nn.Buffer(torch.full((size, 1), settings.smoothness_weight))
 
         def ahead(steps: float) -> Tensor:
             """(S, D): reads from a state its latent, with the objects `steps` further along their velocity."""
-            states = torch.eye(self.world.state_size)
             latent = self.world.latent(states)
             return latent + steps * objects * (latent - self.world.previous_latent(states))
 
@@ -77,42 +88,38 @@ class ContouringCost(nn.Module):
         """(B, L + 1, D) → the contour, as this cost reads it."""
         # Measured from the start, so that expanding the squares loses no precision.
         points, length = resample((polyline - polyline[:, :1]) * self.metric, self.fractions)
-        along = self.fractions * (length if self.racing else torch.ones_like(length))
-        rewards = self.reward_weights[:, None] * along[:, None]
+        worth = length if self.racing else torch.ones_like(length)
         fit = torch.cat([2 * points, -points.square().sum(dim=2, keepdim=True)], dim=2)
-        gains = self.weights[:, None, None] * fit[:, None] + pad(rewards[..., None], (len(self.metric), 0))
+        gains = self.weights[:, None, None, None] * fit + self.rewards * worth[..., None]
         origin = pad(polyline[:, 0] * self.metric, (0, 1), value=-1.0)
-        return Track(origin[..., None], rewards, list(gains.unbind(dim=1)))
+        return Track(origin[..., None], worth, gains)
 
     def forward(self, state: Tensor, track: Track, actions: Tensor) -> Costs:
         """A state (B, S) and candidates (B, N, H·A) in the action space's units."""
         candidates, action_size = int(actions.shape[1]), self.world.action_size
-        start = state[:, None].expand(-1, candidates, -1)
-        each_step = actions.flatten(0, 1).split_with_sizes([action_size] * self.settings.horizon, dim=1)
-        states, doubts = self.world.doubtful_rollout(start.flatten(0, 1), each_step)
+        start = state.repeat(1, candidates).reshape(-1, self.world.state_size)
+        rows = actions.reshape(-1, len(self.changes))
+        each_step = rows.split_with_sizes([action_size] * self.settings.horizon, dim=1)
+        states, doubts = self.world.doubtful_rollout(start, each_step)
         probed = torch.cat(states) @ self.lead_probe
         if self.coasts:
             probed = torch.cat([probed, states[-1] @ self.rest_probe])
         checkpoints = (
             probed.reshape(len(self.weights), -1, candidates, len(self.metric) + 1).transpose(2, 3) - track.origin
         )
-        gains = [gain @ z for gain, z in zip(track.gains, checkpoints.unbind(), strict=True)]
-        alignment = align(gains, self.max_advance)
-        squares = (self.weights[None] @ (checkpoints.square().sum(dim=2) - 1).flatten(1)).reshape(-1, candidates)
-
-        previous = torch.cat([self.world.last_action(start), actions[..., :-action_size]], dim=2)
-        smoothness = self.settings.smoothness_weight * (actions - previous).square().sum(dim=2)
+        alignment = align(track.gains @ checkpoints, self.barred, self.max_advance)
+        squares = self.weights[None] @ (checkpoints.square().sum(dim=2) - 1).reshape(len(self.weights), -1)
         if doubts is not None and self.racing and self.settings.doubt_weight:
-            squares = squares + self.settings.doubt_weight * doubts.clamp(max=5).exp().sum(dim=0).reshape(
-                -1, candidates
-            )
-        return Costs(squares - alignment[-1].amax(dim=1) + smoothness, smoothness, alignment)
+            squares = squares + self.settings.doubt_weight * doubts.clamp(max=5).exp().sum(dim=0)
+        changes = rows @ self.changes - start @ self.last_action
+        smoothness = (changes.square() @ self.smoothness_weights).reshape(-1, candidates)
+        total = squares.reshape(-1, candidates) - alignment[-1].amax(dim=2).reshape(-1, candidates) + smoothness
+        return Costs(total, smoothness, alignment)
 
     def terms(self, track: Track, costs: Costs, candidate: Tensor) -> Tensor:
         """The `TERMS` (B, 3) of one candidate (B, 1)."""
-        sums = [
-            best.gather(2, candidate[:, None].expand(-1, int(best.shape[1]), -1))[..., 0] for best in costs.alignment
-        ]
-        progress = -track.rewards.gather(2, trace_back(sums, self.max_advance)[..., None]).sum(dim=1)
+        picks = candidate[None, :, :, None].repeat(len(self.weights), 1, len(self.fractions), 1)
+        path = trace_back(torch.cat(costs.alignment).gather(3, picks)[..., 0], self.barred)
+        progress = (-self.reward_weights @ self.fractions[path])[:, None] * track.worth
         smoothness = costs.smoothness.gather(1, candidate)
         return torch.cat([costs.total.gather(1, candidate) - progress - smoothness, progress, smoothness], dim=1)

@@ -1,5 +1,6 @@
 """Slowing down, then holding, where the world model no longer predicts what the robot sees."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -58,15 +59,16 @@ class Guard:
         units = np.maximum(step, _STILL * (masks * step).max(axis=1, keepdims=True))
         self._metric = (masks / units**2).T  # (D, parts)
         self._allowed = (_HELD_OUT * np.sqrt(held_out_errors(bundle) ** 2 @ self._metric)).tolist()  # (steps, parts)
+        self._no_error = np.zeros_like(step)
         self._period_s, self._demonstrated = 1 / model.task.rate_hz, demonstrated_motion
 
     def weigh(
         self, misfits: list[Misfit], steps: list[int], before: Floats, predicted: Floats, outcome: Floats
     ) -> list[Misfit]:
         """Each robot's misfit after one more prediction, over so many steps. The arrays are latents (B, D)."""
-        gaps = np.fmin(np.fmax([outcome - predicted, outcome - before, predicted - before], -_HUGE), _HUGE)
-        last = np.array([gaps[0, 0] * 0 if one.error is None else one.error for one in misfits]).clip(-_HUGE, _HUGE)
-        sums = np.concatenate([gaps * gaps, [last * last, last * gaps[0]]]) @ self._metric
+        last = np.array([self._no_error if one.error is None else one.error for one in misfits])
+        gaps = np.fmin(np.fmax([outcome - predicted, outcome - before, predicted - before, last], -_HUGE), _HUGE)
+        sums = np.concatenate([gaps * gaps, gaps[3:] * gaps[0]]) @ self._metric
         return [
             misfit if self.hold_reason(misfit) else Misfit(self._add(misfit.seconds, count, parts), error)
             for misfit, count, parts, error in zip(
@@ -93,7 +95,7 @@ class Guard:
         added = []
         held_out = self._allowed[min(steps, len(self._allowed)) - 1]
         for part, so_far, allowed, sums in zip(_PARTS, seconds, held_out, parts, strict=True):
-            error, seen, expected, last_error = (square**0.5 for square in sums[:4])
+            error, seen, expected, last_error = map(math.sqrt, sums[:4])
             moved, floor = max(seen, expected), max(allowed, _FLOOR * (steps + 2))
             systematic = sums[4] > _ALIGNED * error * last_error or seen < _FROZEN * expected
             if systematic and error > max(floor, _SHARE * moved):

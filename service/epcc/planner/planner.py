@@ -9,18 +9,19 @@ import torch
 from epcc.data.episodes import Floats
 from epcc.models.bundle import Bundle
 from epcc.models.settings import PlannerSettings
-from epcc.planner.cost import TERMS
 from epcc.planner.ending import Ending
 from epcc.planner.guard import Guard
+from epcc.planner.noise import normal, seeded
 from epcc.planner.problem import Misfit, Plan, Problem, Profile, Stretch, UntrustedError, View
 from epcc.planner.runtime import Graph
+from epcc.planner.search import Search, lean_settings
 from epcc.planner.sharing import ContourStore, SharedContours
 from epcc.planner.sight import Sight
 from epcc.planner.stages import Stages
 from epcc.planner.surprise import Surprise
 
 _MAX_LATENT = 20.0  # spreads from the centre of play: beyond it a sensor or a unit is wrong
-_LEAN_SAMPLES = 32
+_STRIDE = 2  # steps of the world model in one call
 
 
 class Planner:
@@ -46,16 +47,15 @@ class Planner:
         self._contour_noise = model.generator.noise_size
         self._shared, self._surprise = SharedContours(stages, bundle.digest, settings), Surprise(bundle)
         self._guard, self._ending = Guard(bundle, self.profile.demonstrated_motion), Ending(model)
-        state, action = torch.zeros(1, world.state_size), torch.zeros(1, space.size)
-        history = [torch.zeros(1, world.history, size) for size in (world.latent_size, space.size)]
         self.see = Sight(model.task, model.eyes)
+        # Two rows are usual here: two new observations, and a robot's past beside its future.
         self._encode = Graph(stages, stages.encode, torch.zeros(2, len(model.task.modelled)), batched=True)
+        history = [torch.zeros(2, world.history, size) for size in (world.latent_size, space.size)]
         self._begin = Graph(stages, stages.begin, *history, batched=True)
-        self._advance = Graph(stages, stages.advance, state, action, batched=True)
-        self._contour = Graph(stages, stages.contour, state, torch.zeros(1, self._contour_noise), batched=True)
-        samples = max(settings.search.elites, min(settings.search.samples, _LEAN_SAMPLES))
-        lean = Stages(model, settings.changed({"search": {"samples": samples, "rounds": 1}}))
-        self._searches = {False: _Search(stages), True: _Search(lean)}
+        states, actions = torch.zeros(2, world.state_size), torch.zeros(2, _STRIDE, space.size)
+        self._stride = Graph(stages, stages.stride, states, actions, batched=True)
+        self._contour = Graph(stages, stages.contour, states[:1], torch.zeros(1, self._contour_noise), batched=True)
+        self._searches = {False: Search(stages), True: Search(Stages(model, lean_settings(settings)))}
 
     def encode(self, observed: Floats) -> Floats:
         return self._encode(observed)[0]
@@ -63,7 +63,7 @@ class Planner:
     def check(self, latents: Floats) -> None:
         if self.profile.pace_cap == 0:
             raise UntrustedError(self.profile.verdict)
-        if not (np.abs(latents) <= _MAX_LATENT).all():
+        if not np.abs(latents).max() <= _MAX_LATENT:
             raise UntrustedError("The observation is far outside what the model was trained on. Check its units.")
 
     def plan(self, problem: Problem) -> Plan:
@@ -72,16 +72,16 @@ class Planner:
     def plan_together(
         self, problems: Sequence[Problem], lean: bool = False, store: ContourStore | None = None
     ) -> list[Plan]:
-        """Each plan is what it would be alone, within rounding. `lean` searches for one small round only."""
+        """Each plan is what it would be alone, within rounding.
+
+        `lean` searches for one small round only, as does any plan whose contour is idle.
+        """
         started = time.perf_counter()
-        misfits, surprises = self._review(problems)
+        states, misfits, surprises = self._advance(problems)
         holds = list(map(self._guard.hold_reason, misfits))
         free = [row for row, hold in enumerate(holds) if not hold]
-        plans = iter(
-            self._plan([(problems[row], misfits[row], surprises[row]) for row in free], lean, store, started)
-            if free
-            else ()
-        )
+        reviewed = [(problems[row], misfits[row], surprises[row]) for row in free]
+        plans = iter(self._plan(_rows(states, free), reviewed, lean, store, started) if free else ())
         return [
             Plan(problem.executed[:0], misfit=misfit, surprise=surprise, hold_reason=hold) if hold else next(plans)
             for problem, misfit, surprise, hold in zip(problems, misfits, surprises, holds, strict=True)
@@ -89,16 +89,16 @@ class Planner:
 
     def _plan(
         self,
+        state: Floats,
         reviewed: Sequence[tuple[Problem, Misfit, float | None]],
         lean: bool,
         store: ContourStore | None,
         started: float,
     ) -> list[Plan]:
         problems = [problem for problem, _, _ in reviewed]
-        randoms = [np.random.default_rng(problem.seed) for problem in problems]
-        state = self._roll(problems, [problem.committed for problem in problems])[-1]
+        randoms = [seeded(problem.seed) for problem in problems]
         advanced = time.perf_counter()
-        noise = np.array([random.standard_normal(self._contour_noise, np.float32) for random in randoms])
+        noise = normal(randoms, (self._contour_noise,))
         keys: Sequence[int | None] = [None] * len(problems)
         if store:
             polylines, keys = self._shared(
@@ -106,29 +106,33 @@ class Planner:
             )
         else:
             [polylines] = self._contour(state, noise)
-        short = self._ending.short(state[:, : polylines.shape[2]], polylines)
+        reaches = self._ending.reach(state[:, : polylines.shape[2]], polylines)
         drawn = time.perf_counter()
-        warm_starts = np.array([self._warm_start(problem) for problem in problems])
         limits = np.array([self._guard.limit(misfit, problem.limits) for problem, misfit, _ in reviewed])
-        plans, terms = self.solve(state, polylines, warm_starts, limits, randoms, lean)
+        given = (state, polylines, self._warm_starts(problems), limits)
+        solved = self._solve_each(given, randoms, [lean or reach.idle for reach in reaches])
         stamps = {"advance": advanced - started, "contour": drawn - advanced, "solve": time.perf_counter() - drawn}
         timings = {stage: seconds / len(problems) for stage, seconds in stamps.items()}
-        endings = [self._ending.add(one.ended_s, short[row], one.steps_since_plan) for row, one in enumerate(problems)]
-        return [
-            Plan(
-                plans[row, 0],
-                terms[row],
-                timings,
-                self._view(state[row], polylines[row], plans[row]) if problem.want_view else None,
-                keys[row],
-                misfit,
-                surprise,
-                self._guard.slow_reason(misfit),
-                ended_s=ended_s,
-                at_end=at_end,
+        answers = []
+        for row, (problem, misfit, surprise) in enumerate(reviewed):
+            plans, terms = solved[row]
+            ended_s, at_end = self._ending.add(problem.ended_s, reaches[row].short, problem.steps_since_plan)
+            answers.append(
+                Plan(
+                    plans[0],
+                    terms,
+                    timings,
+                    self._view(state[row], polylines[row], plans) if problem.want_view else None,
+                    keys[row],
+                    misfit,
+                    surprise,
+                    self._guard.slow_reason(misfit),
+                    ended_s=ended_s,
+                    at_end=at_end,
+                    idle=reaches[row].idle,
+                )
             )
-            for row, ((problem, misfit, surprise), (ended_s, at_end)) in enumerate(zip(reviewed, endings, strict=True))
-        ]
+        return answers
 
     def solve(
         self,
@@ -140,55 +144,73 @@ class Planner:
         lean: bool,
     ) -> tuple[Floats, list[dict[str, float]]]:
         """Plans (B, E, H, A), best first, and the best one's cost terms. The arrays are those of `Stages.solve`."""
-        search = self._searches[lean]
-        noise = np.array([random.standard_normal(search.noise_shape, np.float32) for random in randoms])
-        plans, terms = search.graph(state, polylines, warm_starts, noise, limits)
-        return plans, [dict(zip(TERMS, row, strict=True)) for row in terms.tolist()]
+        return self._searches[lean](state, polylines, warm_starts, limits, randoms)
 
-    def _review(self, problems: Sequence[Problem]) -> tuple[list[Misfit], list[float | None]]:
-        """Predicts what each robot has done since its last plan, for the guard and for the operators' metric."""
-        misfits = [problem.misfit for problem in problems]
-        surprises: list[float | None] = [None] * len(problems)
+    def _solve_each(
+        self, given: Sequence[Floats], randoms: Sequence[np.random.Generator], leans: Sequence[bool]
+    ) -> list[tuple[Floats, dict[str, float]]]:
+        """Each robot's plans and terms from `solve`, at its own budget."""
+        solved: dict[int, tuple[Floats, dict[str, float]]] = {}
+        for lean in set(leans):
+            rows = [row for row, own in enumerate(leans) if own == lean]
+            state, polylines, warm_starts, limits = (_rows(array, rows) for array in given)
+            plans, terms = self.solve(state, polylines, warm_starts, limits, [randoms[row] for row in rows], lean)
+            solved |= {row: (plans[index], terms[index]) for index, row in enumerate(rows)}
+        return [solved[row] for row in range(len(leans))]
+
+    def _advance(self, problems: Sequence[Problem]) -> tuple[Floats, list[Misfit], list[float | None]]:
+        """The states (B, S) where the committed actions end.
+
+        The same call predicts what each robot has done since its last plan, for the guard and the operators' metric.
+        """
+        misfits, count = [problem.misfit for problem in problems], len(problems)
+        surprises: list[float | None] = [None] * count
         known = {row: problem.stretch for row, problem in enumerate(problems) if problem.stretch}
-        if not (stretches := list(known.values())):
-            return misfits, surprises
-        states = self._roll(stretches, [one.actions for one in stretches])
+        stretches = list(known.values())
+        actions = [problem.committed for problem in problems] + [one.actions for one in stretches]
+        stepped, states = self._roll([*problems, *stretches], actions)
+        if not known:
+            return states, misfits, surprises
         before, first, last = np.array(
             [(one.latents[-1], one.outcomes[0], one.outcomes[-1]) for one in stretches]
         ).swapaxes(0, 1)
         size, steps = before.shape[1], [len(one.actions) for one in stretches]
-        weighed = self._guard.weigh([misfits[row] for row in known], steps, before, states[-1][:, :size], last)
-        ratios = self._surprise(before, states[1][:, :size], first)
+        weighed = self._guard.weigh([misfits[row] for row in known], steps, before, states[count:, :size], last)
+        ratios = self._surprise(before, stepped[count:, :size], first)
         for (row, stretch), misfit, ratio in zip(known.items(), weighed, ratios, strict=True):
             misfits[row], surprises[row] = misfit, ratio if len(stretch.outcomes) == len(stretch.actions) else None
-        return misfits, surprises
+        return states[:count], misfits, surprises
 
     def _roll(
         self, starts: Sequence[Problem | Stretch], actions: Sequence[Floats], retentions: Floats | None = None
-    ) -> list[Floats]:
-        """The states (B, S) at first and after each step. A row whose actions have run out stays as it is."""
-        states = self._begin(np.array([one.latents for one in starts]), np.array([one.executed for one in starts]))
+    ) -> tuple[Floats, Floats]:
+        """The states (B, S) after each row's first action, if it has one, and after all of them."""
+        [states] = self._begin(np.array([one.latents for one in starts]), np.array([one.executed for one in starts]))
         if retentions is not None:  # (B,) of other tables than its own
-            states[0][:, -1] = retentions
-        for step in range(max(map(len, actions))):
-            rows = [row for row, each in enumerate(actions) if step < len(each)]
-            taken = np.array([actions[row][step] for row in rows])
-            if len(rows) == len(actions):
-                states += self._advance(states[-1], taken)
-            else:
-                states.append(states[-1].copy())
-                [states[-1][rows]] = self._advance(states[-1][rows], taken)
-        return states
+            states[:, -1] = retentions
+        stepped, rows = states, list(range(len(starts)))
+        for step in range(0, max(map(len, actions)), _STRIDE):
+            taken = np.zeros((len(rows), _STRIDE, len(self._absolute)), np.float32)
+            pieces = [actions[row][step : step + _STRIDE] for row in rows]
+            for padded, piece in zip(taken, pieces, strict=True):
+                padded[: len(piece)] = piece
+            [reached] = self._stride(_rows(states, rows), taken)
+            stepped = stepped if step else reached[:, 0]
+            for index, (row, piece) in enumerate(zip(rows, pieces, strict=True)):
+                if len(piece):
+                    states[row] = reached[index, len(piece) - 1]
+            rows = [row for row in rows if len(actions[row]) > step + _STRIDE]
+        return stepped, states
 
-    def _warm_start(self, problem: Problem) -> Floats:
-        """(H, A): what is left of the last plan, then holding still."""
-        last = next(actions for actions in (problem.warm_start, problem.committed, problem.executed) if len(actions))[
-            -1
-        ]
-        warm_start = np.empty((self.profile.horizon, len(last)), np.float32)
-        warm_start[: len(problem.warm_start)] = problem.warm_start
-        warm_start[len(problem.warm_start) :] = last * self._absolute
-        return warm_start
+    def _warm_starts(self, problems: Sequence[Problem]) -> Floats:
+        """(B, H, A): what is left of the last plan, then holding still."""
+        warm_starts = np.empty((len(problems), self.profile.horizon, len(self._absolute)), np.float32)
+        for row, problem in enumerate(problems):
+            left, committed = problem.warm_start, problem.committed
+            latest = left if len(left) else committed if len(committed) else problem.executed
+            warm_starts[row] = latest[-1] * self._absolute
+            warm_starts[row, : len(left)] = left
+        return warm_starts
 
     def _view(self, state: Floats, polyline: Floats, plans: Floats) -> View:
         predicted = self.stages.predict(torch.from_numpy(state[None]), torch.from_numpy(plans)).numpy()
@@ -197,14 +219,6 @@ class Planner:
         return View(contour[:, :shown], predicted[0, :, :shown], predicted[1:, :, :shown])
 
 
-class _Search:
-    def __init__(self, stages: Stages) -> None:
-        world, self.noise_shape = stages.model.world, stages.solver.noise_shape
-        shapes = [
-            (world.state_size,),
-            (1 + len(stages.model.generator.reach), world.latent_size),
-            (stages.horizon, world.action_size),
-            self.noise_shape,
-            (3, world.action_size),
-        ]
-        self.graph = Graph(stages, stages.solve, *(torch.zeros(1, *shape) for shape in shapes), batched=True)
+def _rows(array: Floats, rows: list[int]) -> Floats:
+    """`rows` ascend. Most often they are all, and need no copy."""
+    return array if len(rows) == len(array) else array[rows]

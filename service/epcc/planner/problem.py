@@ -71,6 +71,7 @@ class Plan:
     hold_reason: str = ""
     ended_s: float = 0.0  # for how long contours have been short
     at_end: bool = False
+    idle: bool = False  # its contour left so little to do that the search was lean
     table_evidence: tuple[float, ...] = ()  # against each kind of table
 
 

@@ -14,14 +14,15 @@ from epcc.data.frames import Pixels
 Stage = Callable[..., Tensor | tuple[Tensor, ...]]
 
 _ROWS = "rows"
-_GPU = "CUDAExecutionProvider"  # offered where onnxruntime-gpu is installed
+GPU = "CUDAExecutionProvider"  # offered where onnxruntime-gpu is installed
+_GPU_OPTIONS = {"use_tf32": 0}  # by default it multiplies with 10 bits of mantissa, and would plan unlike the CPU
 
 
 class Graph:
     """A stage traced on `examples`, run by ONNX Runtime on the calling thread alone.
 
-    With `batched`, the first axis of every input may have any length. The examples' own length is the fastest,
-    because all shapes are then worked out beforehand.
+    With `batched`, the first axis of every input may have any length. Batches longer than the examples run on the
+    GPU, if there is one: a single robot's work is too small to gain from it.
     """
 
     def __init__(self, owner: nn.Module, stage: Stage, *examples: Tensor, batched: bool = False) -> None:
@@ -49,26 +50,26 @@ class Graph:
     def __setstate__(self, state: tuple[bytes, list[Floats], bool]) -> None:
         self._state = graph, examples, batched = state
         self._rows = len(examples[0])
-        self._usual = _session(graph, self._rows)
-        self._other = _session(graph, None) if batched else self._usual
+        self._small = self._large = _session(graph)
+        if batched and GPU in onnxruntime.get_available_providers():
+            self._large = _session(graph, (GPU, _GPU_OPTIONS))
+        self._outputs = [output.name for output in self._small.get_outputs()]
         self._names = [f"input_{index}" for index in range(len(examples))]
         self(*examples)  # the first run plans its memory
+        if self._large is not self._small:  # and on a GPU loads its kernels
+            self(*(example.repeat(2, axis=0) for example in examples))
 
     def __call__(self, *inputs: Floats | Pixels) -> list[Floats]:
-        session = self._usual if len(inputs[0]) == self._rows else self._other
-        outputs: list[Floats] = session.run(None, dict(zip(self._names, inputs, strict=True)))
+        session = self._large if len(inputs[0]) > self._rows else self._small
+        outputs: list[Floats] = session.run(self._outputs, dict(zip(self._names, inputs, strict=True)))
         return outputs
 
 
-def _session(graph: bytes, rows: int | None) -> onnxruntime.InferenceSession:
+def _session(graph: bytes, *providers: tuple[str, dict[str, int]]) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    if rows:
-        options.add_free_dimension_override_by_name(_ROWS, rows)
-    # One robot's plan is too small to gain from a GPU.
-    gpu = [_GPU] if not rows and _GPU in onnxruntime.get_available_providers() else []
-    return onnxruntime.InferenceSession(graph, options, providers=[*gpu, "CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(graph, options, providers=[*providers, "CPUExecutionProvider"])
 
 
 class _Traced(nn.Module):

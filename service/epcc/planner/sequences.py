@@ -36,6 +36,7 @@ class Sequences(nn.Module):
         )
         self.accumulate = nn.Buffer(accumulate)
         self.differentiate = nn.Buffer(accumulate.inverse())
+        self.each_step = nn.Buffer(torch.eye(len(absolute)).repeat(1, horizon))
         self.fit_horizon = nn.Buffer(torch.eye(model.proposal.size, len(accumulate)))
         # Where on the polyline each speed is at each step, and at the two steps after it.
         steps = torch.arange(horizon)[:, None] + torch.arange(model.inverse.span)
@@ -45,10 +46,12 @@ class Sequences(nn.Module):
     def bounds(self, state: Tensor, low: Tensor, high: Tensor, max_motion: Tensor) -> Bounds:
         """The limits are (B, A), in the task's units."""
         space = self.model.actions
-        hold = space.hold(self.model.world.last_action(state))
-        each_step = (hold, space.encode(low), space.encode(high), max_motion / space.scale)
-        pace = (each_step[-1].minimum(space.play_motion).sum(dim=1) / space.play_motion.sum())[:, None, None]
-        hold, low, high, max_motion = (values[:, None].repeat(1, 1, self.horizon) for values in each_step)
+        hold, max_motion = space.hold(self.model.world.last_action(state)), max_motion / space.scale
+        pace = (max_motion.minimum(space.play_motion).sum(dim=1) / space.play_motion.sum())[:, None, None]
+        each_step = torch.cat([hold, space.encode(low), space.encode(high), max_motion], dim=1)
+        hold, low, high, max_motion = (each_step.reshape(-1, 4, space.size) @ self.each_step).split_with_sizes(
+            [1] * 4, dim=1
+        )
         return Bounds(hold, low, high, max_motion, pace)
 
     def seeds(self, state: Tensor, polyline: Tensor, warm_start: Tensor, bounds: Bounds) -> Tensor:

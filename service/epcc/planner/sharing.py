@@ -58,8 +58,9 @@ class SharedContours:
             else:
                 polylines[row, 1:] += offsets
         if missing:
-            polylines[missing] = generate(missing)
-            store.put({keys[row]: (polylines[row, 1:] - polylines[row, 0]).astype("<f4").tobytes() for row in missing})
+            polylines[missing] = fresh = generate(missing)
+            each = (fresh[:, 1:] - fresh[:, :1]).astype("<f4")
+            store.put({keys[row]: offsets.tobytes() for row, offsets in zip(missing, each, strict=True)})
         return polylines, keys
 
     def _read(self, stored: bytes | None) -> Floats | None:

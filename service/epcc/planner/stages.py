@@ -34,6 +34,10 @@ class Stages(nn.Module):
         """The state after one committed action (B, A)."""
         return self.model.world.next(state, self.model.actions.encode(action))
 
+    def stride(self, state: Tensor, actions: Tensor) -> Tensor:
+        """The states (B, n, S) after each of some actions (B, n, A)."""
+        return torch.stack(self.model.world.rollout(state, self.model.actions.encode(actions).unbind(dim=1)), dim=1)
+
     def contour(self, state: Tensor, noise: Tensor) -> Tensor:
         """With standard normal noise (B, (L + 1)·D) → a polyline (B, L + 1, D)."""
         change = self.model.world.latent(state) - self.model.world.previous_latent(state)
@@ -62,6 +66,4 @@ class Stages(nn.Module):
 
     def predict(self, state: Tensor, plans: Tensor) -> Tensor:
         """One robot's state (1, S) and plans (E, H, A) → the observed values after each action (E, H, O)."""
-        world = self.model.world
-        states = world.rollout(state.expand(len(plans), -1), self.model.actions.encode(plans).unbind(dim=1))
-        return self.model.encoder.decode(world.latent(torch.stack(states, dim=1)))
+        return self.model.encoder.decode(self.model.world.latent(self.stride(state.expand(len(plans), -1), plans)))
