@@ -12,13 +12,20 @@ from epcc.v1.errors import invalid, quote
 Floats = NDArray[np.float32]
 Shape = tuple[int | range, ...]  # each axis's length, or the lengths that it may have
 
-_DTYPES: dict[int, np.dtype[np.floating]] = {pb.D_TYPE_FLOAT32: np.dtype("<f4"), pb.D_TYPE_FLOAT64: np.dtype("<f8")}
+_FLOAT32 = np.dtype("<f4")
+_DTYPES: dict[int, np.dtype[np.floating]] = {pb.D_TYPE_FLOAT32: _FLOAT32, pb.D_TYPE_FLOAT64: np.dtype("<f8")}
 _LARGEST = np.finfo(np.float32).max
 
 
 def pack(array: ArrayLike) -> pb.Array:
-    values = np.asarray(array, "<f4")
-    return pb.Array(dtype=pb.D_TYPE_FLOAT32, shape=values.shape, data=values.tobytes())
+    return pack_into(pb.Array(), array)
+
+
+def pack_into(message: pb.Array, array: ArrayLike) -> pb.Array:
+    """Fills a field in place, which saves copying it there."""
+    values = np.asarray(array, _FLOAT32)
+    message.dtype, message.shape[:], message.data = pb.D_TYPE_FLOAT32, values.shape, values.tobytes()
+    return message
 
 
 def unpack(message: pb.Array, name: str, shape: Shape | None = None) -> Floats:
@@ -26,12 +33,16 @@ def unpack(message: pb.Array, name: str, shape: Shape | None = None) -> Floats:
     dtype = _DTYPES.get(message.dtype)
     if dtype is None:
         raise invalid(f"{name} has dtype {message.dtype}; expected D_TYPE_FLOAT32 (1) or D_TYPE_FLOAT64 (2).")
-    found, data = tuple(message.shape), message.data
+    found, data = tuple(message.shape[:]), message.data
     if shape is not None:
         _check_shape(found, name, shape)
     if len(data) != (size := math.prod(found) * dtype.itemsize):
         raise invalid(f"{name} has {len(data)} bytes; expected {size} for shape {found} of {dtype.name}.")
-    return _finite(np.frombuffer(data, dtype).reshape(found), name)
+    array = np.frombuffer(data, dtype).reshape(found)
+    # The top byte of an infinite or NaN float32 is one of these two, and bytes are much quicker to search.
+    if dtype is _FLOAT32 and 0x7F not in (tops := data[3::4]) and 0xFF not in tops:
+        return array.astype(np.float32)
+    return _finite(array, name)
 
 
 def checked(value: ArrayLike, name: str, shape: Shape) -> Floats:
@@ -62,11 +73,12 @@ def check_keys(found: Collection[str], expected: Collection[str], *, allow_other
 def _check_shape(found: tuple[int, ...], name: str, shape: Shape) -> None:
     if found == shape:
         return
-    if len(found) != len(shape) or not all(
-        length in allowed if isinstance(allowed, range) else length == allowed
-        for length, allowed in zip(found, shape, strict=True)
-    ):
+    if len(found) != len(shape) or not all(map(_fits, found, shape)):
         raise invalid(f"{name} has shape {quote(found)}; expected {_spell(shape)}.")
+
+
+def _fits(length: int, allowed: int | range) -> bool:
+    return length in allowed if isinstance(allowed, range) else length == allowed
 
 
 def _spell(shape: Shape) -> str:

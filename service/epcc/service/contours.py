@@ -37,7 +37,7 @@ class ContourCache:
         self._remember(shared)
         misses = sum(key not in shared for key in missing)
         for result, count in (("local", len(keys) - len(missing)), ("redis", len(missing) - misses), ("miss", misses)):
-            metrics.CONTOUR_LOOKUPS.labels(result).inc(count)
+            metrics.series(metrics.CONTOUR_LOOKUPS, result).inc(count)
         return [found.get(key) or shared.get(key) for key in keys]
 
     def put(self, contours: Mapping[int, bytes]) -> None:

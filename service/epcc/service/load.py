@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 from epcc.planner.planner import Planner
 
 NEW, RESUMING = 1.0, 1.3  # the load up to which each kind of stream is admitted
-_BUSY = 0.72  # share of the cores in use at a load of 1. The rest absorbs bursts, and robots from a lost replica.
+_BUSY = 0.75  # share of the cores in use at a load of 1. The rest absorbs bursts, and robots from a lost replica.
 _MEMORY = 0.02  # weight of each new measurement
-_FIRST_GUESS_S = {False: 1.5e-3, True: 0.4e-3}
+_FIRST_GUESS_S = {False: 1.2e-3, True: 0.3e-3}
 _FRAME_GUESS_S = 0.15e-3
 
 

@@ -125,15 +125,15 @@ class Registry:
         return known.outcome
 
     def _build(self, location: str) -> Planner:
-        digest = self.shelf.load(location).digest
+        bundle = self.shelf.load(location)
         known = {digest: planner for offer in self.offers.values() for digest, planner in offer.versions.items()}
-        if digest in known:  # as on rolling back
-            return known[digest]
+        if bundle.digest in known:  # as on rolling back
+            return known[bundle.digest]
         if not self.serving:
-            return _export(self.shelf, location, self._changes)
+            return planner_for(bundle, self._changes)
         # Not an executor, whose process would outlive a killed server and hold up a stopping one.
         with multiprocessing.get_context("spawn").Pool(1, os.nice, (5,)) as child:
-            exported = child.apply_async(_pickled, (self.shelf, location, self._changes)).get(_EXPORT_S)
+            exported = child.apply_async(_pickled, (pickle.dumps(bundle), self._changes)).get(_EXPORT_S)
         planner: Planner = pickle.loads(exported)
         _log.info("Loaded a model", extra={"location": shown(location), "digest": planner.profile.digest})
         return planner
@@ -163,13 +163,9 @@ def cause(error: Exception) -> str:
     return str(error) if isinstance(error, BundleError) else fault(error)
 
 
-def _export(shelf: Shelf, location: str, changes: Changes) -> Planner:
-    return planner_for(shelf.load(location), changes)
-
-
-def _pickled(shelf: Shelf, location: str, changes: Changes) -> bytes:
-    """By value: multiprocessing would put each tensor in shared memory."""
-    return pickle.dumps(_export(shelf, location, changes))
+def _pickled(bundle: bytes, changes: Changes) -> bytes:
+    """By value, both ways: multiprocessing would put each tensor in shared memory."""
+    return pickle.dumps(planner_for(pickle.loads(bundle), changes))
 
 
 def _interface(task: TaskSpec) -> object:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from epcc.planner.planner import Planner
 from epcc.planner.sharing import ContourStore
 from epcc.service import metrics
-from epcc.service.conversation import Conversation, Turn
+from epcc.service.conversation import Conversation, Turn, encode_together
 from epcc.service.load import Costs
 from epcc.v1 import planner_pb2 as pb
 
@@ -89,30 +89,31 @@ class Scheduler:
         self.costs.measured(batch[0].planner, lean, len(batch), time.thread_time() - cpu_s)
 
     def _plan(self, batch: list[Job], lean: bool) -> list[Outcome]:
-        first, turns = batch[0], list(map(_pose, batch))
-        problems = [turn.problem for turn in turns if isinstance(turn, Turn) and turn.problem]
+        """One robot's bad query must not spoil the batch."""
+        first, outcomes, turns = batch[0], dict[int, Outcome](), dict[int, Turn]()
+        for row, job in enumerate(batch):
+            try:
+                turns[row] = job.conversation.read(job.query)
+            except Exception as error:
+                outcomes[row] = error
+        encoded = encode_together(first.planner, list(turns.values())) if turns else []
+        for row, latents in zip(list(turns), encoded, strict=True):
+            try:
+                batch[row].conversation.pose(turns[row], latents)
+            except Exception as error:
+                outcomes[row] = error
+                del turns[row]
+        problems = [turn.problem for turn in turns.values() if turn.problem]
         store = self._contours if first.adaptive else None
         planned = first.planner.plan_together(problems, lean, store) if problems else []
         for plan in planned:
             if plan.surprise is not None:
                 metrics.series(metrics.PREDICTION_ERROR, first.task).observe(plan.surprise)
         plans = iter(planned)
-        outcomes: list[Outcome] = []
-        for job, turn in zip(batch, turns, strict=True):
-            if isinstance(turn, Exception):
-                outcomes.append(turn)
-                continue
-            turn.chunk.lean = lean
-            outcomes.append(job.conversation.finish(turn, next(plans) if turn.problem else None))
-        return outcomes
-
-
-def _pose(job: Job) -> Turn | Exception:
-    """One robot's bad query must not spoil the batch."""
-    try:
-        return job.conversation.pose(job.query)
-    except Exception as error:
-        return error
+        for row, turn in turns.items():
+            turn.response.chunk.lean = lean
+            outcomes[row] = batch[row].conversation.finish(turn, next(plans) if turn.problem else None)
+        return [outcomes[row] for row in range(len(batch))]
 
 
 def _deliver(batch: list[Job], outcomes: list[Outcome]) -> None:

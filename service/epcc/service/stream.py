@@ -120,13 +120,13 @@ class Stream:
         steps, held, successes, failures = (
             min(count, _MAX_REPORTED) for count in (report.steps, report.held_steps, report.successes, report.failures)
         )
-        metrics.CLIENT_STEPS.labels(task).inc(steps)
-        metrics.HELD_STEPS.labels(task).inc(held)
-        metrics.CYCLES.labels(task, "success").inc(successes)
-        metrics.CYCLES.labels(task, "failure").inc(failures)
+        metrics.series(metrics.CLIENT_STEPS, task).inc(steps)
+        metrics.series(metrics.HELD_STEPS, task).inc(held)
+        metrics.series(metrics.CYCLES, task, "success").inc(successes)
+        metrics.series(metrics.CYCLES, task, "failure").inc(failures)
         round_trips_s = [seconds for seconds in report.round_trips_s[:32] if 0 <= seconds < 3600]
         for seconds in round_trips_s:
-            metrics.ROUND_TRIP.labels(task).observe(seconds)
+            metrics.series(metrics.ROUND_TRIP, task).observe(seconds)
         robot.round_trip_s = max(round_trips_s, default=robot.round_trip_s)
         robot.held_steps += held
         robot.successes += successes
