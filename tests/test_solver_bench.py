@@ -6,12 +6,13 @@ from test_planner import problem_at
 
 from epcc.bench import solver_bench
 from epcc.bench.peers import CEM, MPPI, PeerPlanner, PeerSetting
+from epcc.bench.solver_rate import plan_flops
 from epcc.bench.solver_trial import Point
 from epcc.cli.main import main
 
 
 def point(solver, cpu_ms, throughput):
-    return Point(solver, 1, 1, False, cpu_ms, 1.0, throughput, 0.002)
+    return Point(solver, 1, 1, False, cpu_ms, 1.0, throughput, 0.002, cpu_ms, 0.0)
 
 
 OURS = point("EPCC", 1, 0.150)
@@ -45,6 +46,13 @@ def test_a_peer_lowers_our_cost_as_its_budget_grows(bundle, solver, greed, assis
     assert costs[1] < costs[0]
 
 
+def test_a_plans_arithmetic_is_mostly_that_of_its_rollouts(bundle):
+    step = 2 * sum(weight.numel() for weight in bundle.model.world.parameters() if weight.ndim == 2)
+    rollouts = 48 * 3 * 8 * step
+    assert rollouts < plan_flops(bundle, lean=False) < 1.2 * rollouts
+    assert rollouts / 9 < plan_flops(bundle, lean=True) < rollouts / 5
+
+
 def test_the_benchmark_runs_the_real_peers_and_draws_them(monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(solver_bench, "_PEER_BUDGETS", [(128, 3)])
     monkeypatch.setattr(solver_bench, "_OUR_BUDGETS", [(24, 2)])
@@ -53,4 +61,7 @@ def test_the_benchmark_runs_the_real_peers_and_draws_them(monkeypatch, capsys, t
     assert [each["solver"] for each in result["points"]] == ["EPCC", "EPCC", CEM, MPPI, CEM, MPPI]
     assert all(each["success_rate"] > 0.5 for each in result["points"])
     assert result["speedup_at_equal_throughput"] == result["peer"]["cpu_ms"] / result["default"]["cpu_ms"]
+    assert 0.3 < result["default"]["idle_share"] < 0.9
+    assert result["default"]["working_cpu_ms"] != result["default"]["cpu_ms"]
+    assert min(result["plan_gflop_s"], result["core_gflop_s"]) > 0
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from tqdm import tqdm
 
 from epcc.bench.peers import CEM, MPPI, PeerSetting, cem_solver_class
-from epcc.bench.solver_trial import Point, measure, workers
+from epcc.bench.solver_rate import core_gflop_s, plan_flops
+from epcc.bench.solver_trial import TASK, Point, measure, workers
+from epcc.models.bundle import PRETRAINED, load_bundle
 from epcc.sim.tasks import Purpose
 
 # The winners of `epcc bench solver --tune`.
@@ -31,12 +33,14 @@ class Benchmark:
     peer: Point
     assisted_peer: Point
     points: list[Point]
+    plan_gflop_s: float  # our default's matrix products, over the whole time of its plans
+    core_gflop_s: float
 
     def summary(self) -> str:
-        lines = [f"{'solver':<40}{'rollouts':>10}{'CPU ms':>9}{'success':>9}   throughput"]
+        lines = [f"{'solver':<40}{'rollouts':>10}{'CPU ms':>9}{'working':>9}{'success':>9}   throughput"]
         lines += [
-            f"{point.label:<40}{f'{point.samples}×{point.rounds}':>10}{point.cpu_ms:>9.2f}{point.success_rate:>9.1%}"
-            f"   {point.throughput:.4f} ± {point.throughput_error:.4f}"
+            f"{point.label:<40}{f'{point.samples}×{point.rounds}':>10}{point.cpu_ms:>9.2f}{point.working_cpu_ms:>9.2f}"
+            f"{point.success_rate:>9.1%}   {point.throughput:.4f} ± {point.throughput_error:.4f}"
             for point in self.points
         ]
         for speedup, peer in (
@@ -45,8 +49,13 @@ class Benchmark:
         ):
             reach = "equal throughput" if matches(peer, self.default) else "its best throughput, which is below ours"
             lines.append(
-                f"{speedup:.1f}× less time a plan than {peer.label} ({peer.samples}×{peer.rounds}), at {reach}"
+                f"{speedup:.1f}× less time a plan than {peer.label} ({peer.samples}×{peer.rounds}), at {reach};"
+                f" {peer.working_cpu_ms / self.default.working_cpu_ms:.1f}× while working, before the hold"
             )
+        lines.append(
+            f"A plan runs at {self.plan_gflop_s:.0f} GFLOP/s: {self.plan_gflop_s / self.core_gflop_s:.0%} of this"
+            f" core's matrix-multiply rate of {self.core_gflop_s:.0f}"
+        )
         return "\n".join(lines)
 
 
@@ -81,7 +90,10 @@ def run_benchmark(episodes: int, seed: int) -> Benchmark:
     peers = [point for sweep in sweeps for point in sweep]
     in_torch, assisted = (rival([p for p in peers if p.assisted == kind], default) for kind in (False, True))
     speedups = in_torch.cpu_ms / default.cpu_ms, assisted.cpu_ms / default.cpu_ms
-    return Benchmark(*speedups, episodes, default, in_torch, assisted, ours + peers)
+    bundle, idle = load_bundle(PRETRAINED / TASK.name), default.idle_share
+    flops = idle * plan_flops(bundle, lean=True) + (1 - idle) * plan_flops(bundle, lean=False)
+    rates = 1e-6 * flops / default.cpu_ms, core_gflop_s()
+    return Benchmark(*speedups, episodes, default, in_torch, assisted, ours + peers, *rates)
 
 
 def _sweep(peer: PeerSetting, ours: Point, submit: Callable[[PeerSetting], Future[Point]]) -> list[Point]:

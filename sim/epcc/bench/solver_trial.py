@@ -1,10 +1,13 @@
 """Measuring one solver setting: one robot, one thread, in a worker process."""
 
+import math
 import multiprocessing
 import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
 
 import torch
 
@@ -31,30 +34,42 @@ class Point:
     success_rate: float
     throughput: float
     throughput_error: float
+    working_cpu_ms: float  # the same, over the plans before an episode's successful hold began
+    idle_share: float  # of all plans: those with an idle contour, for which our own search is lean
 
     @property
     def label(self) -> str:
         return f"{self.solver}, assisted" if self.assisted else self.solver
 
 
+class _Timing(NamedTuple):
+    at_s: float  # in its episode
+    cpu_s: float
+    idle: bool
+
+
 class _Timed:
-    """A controller that adds up the CPU time of another."""
+    """A controller that notes the CPU time of another."""
 
     def __init__(self, planner: Planner) -> None:
         self.planner, self.profile, self.see, self.check = planner, planner.profile, planner.see, planner.check
-        self.plans, self.cpu_s = 0, 0.0
+        self.episodes: list[list[_Timing]] = []
+        self._encoding_s = 0.0
 
     def encode(self, observed: Floats) -> Floats:
         started = time.process_time()
         latents = self.planner.encode(observed)
-        self.cpu_s += time.process_time() - started
+        self._encoding_s += time.process_time() - started
         return latents
 
     def plan(self, problem: Problem) -> Plan:
         started = time.process_time()
         plan = self.planner.plan(problem)
-        self.cpu_s += time.process_time() - started
-        self.plans += 1
+        cpu_s, self._encoding_s = self._encoding_s + time.process_time() - started, 0.0
+        _, step = problem.seed
+        if not step:
+            self.episodes.append([])
+        self.episodes[-1].append(_Timing(step / TASK.rate_hz, cpu_s, plan.idle))
         return plan
 
 
@@ -74,11 +89,18 @@ def measure(setting: PeerSetting | dict[str, object], episodes: int, purpose: Pu
     timed = _Timed(planner)
     with Rig(TASK, LocalLink({TASK.name: timed})) as rig:
         rig.evaluate(1, Purpose.TUNE)  # warms up
-        timed.plans, timed.cpu_s = 0, 0.0
-        scores = rig.evaluate(episodes, purpose, seed).scores
-    return Point(
-        *name, 1e3 * timed.cpu_s / timed.plans, scores.success_rate, scores.throughput, scores.throughput_error
-    )
+        timed.episodes.clear()
+        result = rig.evaluate(episodes, purpose, seed)
+    scores, plans = result.scores, [plan for episode in timed.episodes for plan in episode]
+    working = [
+        plan
+        for episode, completion_s in zip(timed.episodes, result.completions_s, strict=True)
+        for plan in episode
+        if plan.at_s < (math.inf if completion_s is None else completion_s)
+    ]
+    all_ms, working_ms = (1e3 * fmean(plan.cpu_s for plan in each) for each in (plans, working))
+    idle_share = fmean(plan.idle for plan in plans)
+    return Point(*name, all_ms, scores.success_rate, scores.throughput, scores.throughput_error, working_ms, idle_share)
 
 
 def workers() -> ProcessPoolExecutor:
