@@ -28,6 +28,13 @@ def test_a_peer_that_never_catches_up_is_timed_at_its_best():
     assert solver_bench.rival(peers, OURS) == peers[1]
 
 
+def cost_of_plan(planner, problem):
+    plan, stages, model = planner.plan(problem), planner.stages, planner.stages.model
+    state = stages.begin(torch.tensor(problem.latents[None]), torch.tensor(problem.executed[None]))
+    track = stages.cost.track(model.encoder(torch.tensor(plan.view.contour[None])))
+    return stages.cost(state, track, model.actions.encode(torch.tensor(plan.actions)).reshape(1, 1, -1)).total.item()
+
+
 @pytest.mark.parametrize(("solver", "greed"), [(CEM, 0.1), (MPPI, 5.0)])
 @pytest.mark.parametrize("assisted", [False, True])
 def test_a_peer_lowers_our_cost_as_its_budget_grows(bundle, solver, greed, assisted):
@@ -36,13 +43,7 @@ def test_a_peer_lowers_our_cost_as_its_budget_grows(bundle, solver, greed, assis
         peer = PeerPlanner(
             bundle, PeerSetting(solver, samples, rounds, 0.3, greed, best_guess=False, assisted=assisted)
         )
-        plan = peer.plan(problem_at(peer, want_view=True))
-        stages, encoder = peer.stages, bundle.model.encoder
-        problem = problem_at(peer)
-        state = stages.begin(torch.tensor(problem.latents[None]), torch.tensor(problem.executed[None]))
-        track = stages.cost.track(encoder(torch.tensor(plan.view.contour[None])))
-        actions = bundle.model.actions.encode(torch.tensor(plan.actions)).reshape(1, 1, -1)
-        costs.append(stages.cost(state, track, actions).total.item())
+        costs.append(sum(cost_of_plan(peer, problem_at(peer, want_view=True, seed=(seed,))) for seed in range(4)))
     assert costs[1] < costs[0]
 
 

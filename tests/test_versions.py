@@ -53,6 +53,14 @@ def test_a_replaced_version_stays_for_its_episodes_and_can_be_rolled_back_to(tmp
     assert (version(registry), list(registry.offers)) == (first, ["pusht"])
 
 
+def test_a_bundle_is_read_once(tmp_path, unexported, monkeypatch):
+    copy_bundle(tmp_path / "pusht")
+    reads, load = [], Shelf.load
+    monkeypatch.setattr(Shelf, "load", lambda shelf, location: reads.append(location) or load(shelf, location))
+    refresh(load_registry(tmp_path))
+    assert reads == ["pusht"]
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [

@@ -21,7 +21,7 @@ class _Hashed(ISeedSequence):
 
 
 def seeded(seed: tuple[int, ...]) -> np.random.Generator:
-    return np.random.Generator(np.random.SFC64(_Hashed(seed)))
+    return np.random.Generator(np.random.SFC64(_Hashed(seed)))  # type: ignore[arg-type]  # its stub is too narrow
 
 
 def normal(randoms: Sequence[np.random.Generator], shape: tuple[int, ...]) -> Floats:

@@ -34,4 +34,4 @@ def plan_flops(bundle: Bundle, lean: bool) -> int:
     with FlopCounterMode(display=False) as counter:
         stages.contour(state, torch.zeros(1, bundle.model.generator.noise_size))
         stages.solve(state, *others)
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
