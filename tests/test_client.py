@@ -49,7 +49,8 @@ def test_the_robots_limits_are_kept(new_link):
     with Session(new_link(), "pusht", realtime=False, limits=limits) as planner:
         actions, _ = drive(planner, 2, 60)
     assert 40 <= actions.min() <= actions.max() <= 460
-    np.testing.assert_allclose(np.abs(np.diff(actions, axis=0)).max(axis=0), [10, 20], atol=1e-3)
+    shares = np.abs(np.diff(actions, axis=0)).max(axis=0) / [10, 20]
+    assert 0.9998 < shares.min() <= shares.max() <= 1
 
 
 def test_a_robot_outside_its_limits_is_not_yanked_into_them(new_link):
