@@ -56,7 +56,7 @@ def test_cameras_and_other_tables_inherit_their_settings():
     assert tuned_on(TASKS["slippery-pusht-pixels"]) == tuned_on(find_task("pusht", 0.25)) == "slippery-pusht"
     assert tuned_on(find_task("slippery-pusht", 0)) == "pusht"
     assert (
-        tuned_settings("select", TASKS["cube-pixels"]) == tuned_settings("select", TASKS["cube"]) != select.Settings()
+        tuned_settings("select", TASKS["pusht-pixels"]) == tuned_settings("select", PUSHT) != select.Settings()
     )
 
 

@@ -29,12 +29,12 @@ class Settings(Record):
     """Actions and the model's errors count in steps of the demonstrations here, not of play."""
 
     reach: float = 0.5  # motions stay within the demonstrations' at 0, and go as far as EPCC's at 1
-    progress_weight: float = 4.0
-    max_progress: float = 0.25
+    progress_weight: float = 3.0
+    max_progress: float = 0.12
     robot_weight: float = 2.0
-    smoothness_weight: float = 0.3
+    smoothness_weight: float = 0.15
     doubt_weight: float = 15.0
-    noise: float = 0.4  # of the search's first round
+    noise: float = 0.15  # of the search's first round
 
 
 def suggest(trial: optuna.Trial, task: SimTask) -> Settings:
