@@ -55,9 +55,7 @@ def test_the_first_trial_has_the_defaults(method):
 def test_cameras_and_other_tables_inherit_their_settings():
     assert tuned_on(TASKS["slippery-pusht-pixels"]) == tuned_on(find_task("pusht", 0.25)) == "slippery-pusht"
     assert tuned_on(find_task("slippery-pusht", 0)) == "pusht"
-    assert (
-        tuned_settings("select", TASKS["pusht-pixels"]) == tuned_settings("select", PUSHT) != select.Settings()
-    )
+    assert tuned_settings("select", TASKS["pusht-pixels"]) == tuned_settings("select", PUSHT) != select.Settings()
 
 
 def test_a_fingerprint_follows_weights_and_settings(tmp_path, monkeypatch):

@@ -110,9 +110,7 @@ def _train_on_imitation(options: Namespace) -> None:
 
     method, task = options.method, TASKS.get(options.task)
     if not task or options.play or options.tables or options.world or options.contours or options.encoder:
-        raise ValueError(
-            f"--method {method} builds on a built-in task's dp, and learns from --demos alone."
-        )
+        raise ValueError(f"--method {method} builds on a built-in task's dp, and learns from --demos alone.")
     check_replaceable(options.out)
     demonstrations = read_task_file(task.task_file).read(options.demos)
     demonstrations = replace(demonstrations, credit=options.credit or demonstrations.credit)
