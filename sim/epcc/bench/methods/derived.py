@@ -8,9 +8,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from epcc.bench.imitation import Backbone, Imitation, ImitationManifest, ImitationModel, Sampler, loaded_once
+from epcc.bench.imitation import Backbone, ImitationManifest, ImitationModel, Sampler, loaded_once
 from epcc.bench.methods import policy_folder
-from epcc.bench.methods.hurrying import Sampling
+from epcc.bench.methods.hurrying import Hurried, Sampling
 from epcc.bench.methods.lag import Axis, Lag, fit_axes
 from epcc.data.episodes import Episodes
 from epcc.models.folder import BundleError, read_folder
@@ -72,9 +72,9 @@ def sampler_loader(
     return loaded_once(load)
 
 
-class Derived(Imitation):
+class Derived(Hurried):
     def __init__(self, task: SimTask, manifest: DerivedManifest, settings: Sampling) -> None:
-        super().__init__(policy_folder(task), settings.temperature, settings.replan_steps)
+        super().__init__(policy_folder(task), settings)
         if manifest.policy != self.profile.digest:
             raise BundleError(
                 f"These weights build on another imitation policy than that of {task.name}. Make some with: epcc train"

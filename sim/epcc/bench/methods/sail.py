@@ -12,7 +12,7 @@ from pydantic import Field
 from epcc.bench.imitation import CHUNK
 from epcc.bench.methods import own_folder
 from epcc.bench.methods.derived import Derived, sampler_loader
-from epcc.bench.methods.hurrying import MAX_RATE, Sampling, lasting_rate, suggest_sampling
+from epcc.bench.methods.hurrying import Sampling, is_slippery, suggest_sampling
 from epcc.bench.methods.retiming import held, retime
 from epcc.bench.methods.sail_model import GUIDE_STEPS, SailModel, guide_hints
 from epcc.data.episodes import Floats
@@ -27,15 +27,16 @@ _TRACKING_TOLERANCE = 1.0  # strides; a robot that is farther from its last plan
 
 class Settings(Sampling):
     rate: float = Field(default=3.0, ge=1)
-    critical_share: float = Field(default=0.5, ge=0, le=1)  # critical steps run at `rate` to this power
+    critical_share: float = Field(default=0.7, ge=0, le=1)  # critical steps run at `rate` to this power
     stiffness: float = Field(default=1.0, ge=0, le=1)  # 0 commands the poses as they are, and 1 inverts the whole lag
-    guided: bool = True
+    guided: bool = False
 
 
 def suggest(trial: optuna.Trial, task: SimTask) -> Settings:
+    low, high = (1, 3) if is_slippery(task) else (3, 6)
     return Settings(
-        **dict(suggest_sampling(trial)),
-        rate=trial.suggest_float("rate", 1, MAX_RATE, log=True),
+        **dict(suggest_sampling(trial, task)),
+        rate=trial.suggest_float("rate", low, high, log=True),
         critical_share=trial.suggest_float("critical_share", 0, 1),
         stiffness=trial.suggest_float("stiffness", 0.3, 1),
         guided=trial.suggest_categorical("guided", [False, True]),
@@ -53,9 +54,9 @@ class Sail(Derived):
 
     def chunk(self, problem: Problem) -> Floats:
         settings, lag, task = self._settings, self.lag, self.profile.task
-        sampled = self._sample(problem, self.temperature, self._guide(problem))
+        sampled = self._sample(self.calmed(problem), self.temperature, self._guide(problem))
         rates = np.where(sampled[:, -1] > 0, settings.rate**settings.critical_share, settings.rate)
-        fastest = lasting_rate(problem, settings.replan_steps, GUIDE_STEPS * settings.guided)
+        fastest = self.lasting_rate(problem, GUIDE_STEPS * settings.guided)
         here = problem.executed[-1].copy()
         here[lag.actions] = problem.latents[-1, lag.observed]
         poses = retime(sampled[:, :-1], rates.clip(max=fastest), here, task)

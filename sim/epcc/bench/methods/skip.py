@@ -35,7 +35,7 @@ class Settings(Sampling):
 
 def suggest(trial: optuna.Trial, task: SimTask) -> Settings:
     return Settings(
-        **dict(suggest_sampling(trial)),
+        **dict(suggest_sampling(trial, task)),
         percentile=trial.suggest_categorical("percentile", get_args(Percentile)),
         by_axis=trial.suggest_categorical("by_axis", [True, False]),
     )
@@ -80,7 +80,7 @@ class Skip(Derived):
         self._hint = np.eye(len(_RULES), dtype=np.float32)[_RULES.index((settings.percentile, settings.by_axis))]
 
     def chunk(self, problem: Problem) -> Floats:
-        return self._sample(problem, self.temperature, self._hint)
+        return self._sample(self.calmed(problem), self.temperature, self._hint)
 
 
 def controller(task: SimTask, settings: Settings, folder: Path | None = None) -> Controller:

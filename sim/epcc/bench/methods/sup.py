@@ -11,7 +11,7 @@ from torch import nn
 
 from epcc.bench.methods import own_folder
 from epcc.bench.methods.derived import Derived, Lesson, read_derived
-from epcc.bench.methods.hurrying import Sampling, lasting_rate, suggest_sampling
+from epcc.bench.methods.hurrying import Sampling, is_slippery, suggest_sampling
 from epcc.bench.methods.paths import distances
 from epcc.bench.methods.retiming import RATES, held, retime
 from epcc.data.episodes import Floats
@@ -23,15 +23,16 @@ if TYPE_CHECKING:
 
 
 class Settings(Sampling):
-    tolerance: float = Field(default=0.5, ge=0)  # ε, in the demonstrations' strides
+    tolerance: float = Field(default=1.0, ge=0)  # ε, in the demonstrations' strides
     max_rate: float = Field(default=3.0, ge=1)
 
 
 def suggest(trial: optuna.Trial, task: SimTask) -> Settings:
+    tolerances, rates = ((0.02, 1), (1.5, 3)) if is_slippery(task) else ((0.3, 10), (3, 4))
     return Settings(
-        **dict(suggest_sampling(trial)),
-        tolerance=trial.suggest_float("tolerance", 0.05, 3, log=True),
-        max_rate=trial.suggest_float("max_rate", RATES[1], RATES[-1], step=0.5),
+        **dict(suggest_sampling(trial, task)),
+        tolerance=trial.suggest_float("tolerance", *tolerances, log=True),
+        max_rate=trial.suggest_float("max_rate", *rates, step=0.5),
     )
 
 
@@ -47,11 +48,11 @@ class Sup(Derived):
         self._tolerance, self._max_rate = settings.tolerance * self.stride, settings.max_rate
 
     def chunk(self, problem: Problem) -> Floats:
-        task, chunk, delay = self.profile.task, super().chunk(problem), len(problem.committed)
-        fastest = min(self._max_rate, lasting_rate(problem, self.profile.replan_steps))
+        task, chunk, delay = self.profile.task, super().chunk(self.calmed(problem)), len(problem.committed)
+        fastest = min(self._max_rate, self.lasting_rate(problem))
         options = [retime(chunk, rate, problem.executed[-1], task) for rate in RATES if rate <= fastest]
         # Each is judged on the steps that will run, after those that are committed.
-        steps = delay + max(delay, self.profile.replan_steps)
+        steps = self.steps_needed(problem)
         runs = np.stack(
             [np.concatenate([problem.committed, held(one, steps, task)[delay:]]) for one in options], axis=1
         )
