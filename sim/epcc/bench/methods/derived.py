@@ -46,8 +46,8 @@ def prepare(method: str, task: SimTask, demonstrations: Episodes, seed: int) -> 
     axes = fit_axes(base.task, shown)
     positions = shown.observed[:, [axis.observed for axis in axes]]
     stride = float(positions[shown.windows(0, 1)].diff(dim=1).square().sum(dim=2).mean().sqrt())
-    own = {"demonstrations": source_of(demonstrations), "seed": seed}
-    manifest = DerivedManifest(**dict(base) | own, method=method, policy=digest, axes=axes, stride=stride)
+    own = {"demonstrations": source_of(demonstrations), "seed": seed, "method": method}
+    manifest = DerivedManifest.model_validate(dict(base) | own | {"policy": digest, "axes": axes, "stride": stride})
     return Lesson(manifest, policy, shown)
 
 

@@ -82,14 +82,15 @@ class Motion:
 
     def command_for(self, position: Floats) -> Floats:
         """The command (P,) that gets there in one step."""
-        return (position - self.position - self._drift) / self._lag.gain + self._lag.absolute * self.position
+        push = (position - self.position - self._drift) / self._lag.gain
+        return np.asarray(push + self._lag.absolute * self.position)
 
     def step(self, command: Floats) -> Floats:
         """(..., P) → the position that it leads to."""
         push = command - self._lag.absolute * self.position
         move = self._drift + self._lag.gain * push
         self.position, self._drift = self.position + move, self._lag.momentum * move + self._lag.after * push
-        return self.position
+        return np.asarray(self.position)
 
     def run(self, actions: Floats) -> Floats:
         """(T ≥ 1, ..., A) → positions (T, ..., P)"""

@@ -33,7 +33,7 @@ def bound_shares(actions: Floats, task: TaskSpec) -> Floats:
         if value.relative:
             bound = np.where(column > 0, value.high, value.low)
             shares = np.maximum(shares, column / np.where(bound, bound, np.inf))
-    return shares
+    return shares.astype(np.float32)
 
 
 def resample(chunk: Floats, times: Floats, previous: Floats, task: TaskSpec) -> Floats:

@@ -27,7 +27,7 @@ def critical_steps(path: Floats, actions: Floats, task: TaskSpec) -> Flags:
     marks = waypoints(path)
     near = np.linalg.norm(path[marks, None] - path[marks], axis=2) <= _CLUSTER_RADIUS
     clustered = near[:, near.sum(axis=1) >= _CLUSTER_SIZE].any(axis=1)  # all that DBSCAN would not call noise
-    between = np.append(np.repeat(clustered[:-1] & clustered[1:], np.diff(marks)), clustered[-1])
+    between: Flags = np.append(np.repeat(clustered[:-1] & clustered[1:], np.diff(marks)), clustered[-1])
     return between | widened(grip_changes(actions, task), _GRIP_MARGIN)
 
 

@@ -49,4 +49,4 @@ def skipping_chunks(actions: Floats, key: Flags, task: TaskSpec) -> Floats:
     later = np.arange(CHUNK) - lengths[:, None]
     chunks = actions[(entries[:, None] + later).clip(steps[:, None], len(actions) - 1)]
     runs = skipped / np.maximum(lengths, 1)[:, None]
-    return np.where((later < 0)[..., None] & relative, runs[:, None], chunks).astype(np.float32)
+    return np.asarray(np.where((later < 0)[..., None] & relative, runs[:, None], chunks), np.float32)

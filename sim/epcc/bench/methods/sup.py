@@ -60,7 +60,7 @@ class Sup(Derived):
         path = np.concatenate([problem.latents[-1:, self.lag.observed], self.lag.start(problem).run(chunk)])
         strays = distances(reached[:, :, None], path[:-1], path[1:]).min(axis=2).max(axis=0)
         # The least is 0, at rate 1, unless the committed steps have left the path.
-        return options[np.flatnonzero(strays <= strays.min() + self._tolerance).max()]
+        return options[int(np.flatnonzero(strays <= strays.min() + self._tolerance).max())]
 
 
 def controller(task: SimTask, settings: Settings, folder: Path | None = None) -> Controller:
