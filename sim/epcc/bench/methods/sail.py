@@ -29,7 +29,7 @@ class Settings(Sampling):
     rate: float = Field(default=3.0, ge=1)
     critical_share: float = Field(default=0.7, ge=0, le=1)  # critical steps run at `rate` to this power
     stiffness: float = Field(default=1.0, ge=0, le=1)  # 0 commands the poses as they are, and 1 inverts the whole lag
-    guided: bool = False
+    guided: bool = False  # also without delay; under delay it always is, or chunks would contradict each other
 
 
 def suggest(trial: optuna.Trial, task: SimTask) -> Settings:
@@ -54,9 +54,10 @@ class Sail(Derived):
 
     def chunk(self, problem: Problem) -> Floats:
         settings, lag, task = self._settings, self.lag, self.profile.task
-        sampled = self._sample(self.calmed(problem), self.temperature, self._guide(problem))
+        guided = settings.guided or len(problem.committed) > 0
+        sampled = self._sample(self.calmed(problem), self.temperature, self._guide(problem) * guided)
         rates = np.where(sampled[:, -1] > 0, settings.rate**settings.critical_share, settings.rate)
-        fastest = self.lasting_rate(problem, GUIDE_STEPS * settings.guided)
+        fastest = self.lasting_rate(problem, GUIDE_STEPS * guided)
         here = problem.executed[-1].copy()
         here[lag.actions] = problem.latents[-1, lag.observed]
         poses = retime(sampled[:, :-1], rates.clip(max=fastest), here, task)
@@ -65,7 +66,7 @@ class Sail(Derived):
     def _guide(self, problem: Problem) -> Floats:
         planned = np.concatenate([problem.committed, problem.warm_start])[:GUIDE_STEPS]
         has_plan = len(problem.warm_start) > 0 and len(planned) == GUIDE_STEPS
-        if not (self._settings.guided and has_plan and self._tracking_error(problem) <= _TRACKING_TOLERANCE):
+        if not (has_plan and self._tracking_error(problem) <= _TRACKING_TOLERANCE):
             return np.zeros(1 + GUIDE_STEPS * len(self.lag.actions), np.float32)
         ahead = self.lag.start(problem).run(planned) - problem.latents[-1, self.lag.observed]
         return np.asarray(guide_hints(torch.from_numpy(ahead / self.stride)[None])[0])
