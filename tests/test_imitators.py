@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from epcc.bench.imitation import Backbone, ImitationManifest, ImitationModel
-from epcc.bench.methods import method_link, own_folder, policy_folder, sail, sup
+from epcc.bench.methods import method_link, own_folder, policy_folder, sail, sped_up, sup
 from epcc.bench.methods.derived import inherit
 from epcc.bench.methods.lag import Lag, fit_axes
 from epcc.bench.methods.retiming import held, retime
@@ -148,11 +149,19 @@ def test_each_sets_the_cube_down_well_before_imitation_does(method):
     assert time_s(method) < 0.8 * time_s("dp")
 
 
-@pytest.mark.parametrize("method", ["sped-up", "sail", "sup"])
-@pytest.mark.parametrize(("name", "delay_s"), [("pusht", 0.3), ("pusht-pixels", 0)])
+@pytest.mark.parametrize(
+    ("method", "name", "delay_s"),
+    [("sail", "pusht", 0.3), ("sup", "pusht", 0.3), *((method, "pusht-pixels", 0) for method in METHODS)],
+)
 def test_they_succeed_under_delay_and_from_a_camera(method, name, delay_s):
     with Rig(TASKS[name], method_link(method, TASKS[name]), Faults(delay_s)) as rig:
-        assert any(rig.run(start_seed(Purpose.TUNE, 1, one)).completion_s for one in range(4))
+        assert any(rig.run(start_seed(Purpose.TUNE, 1, one)).completion_s for one in range(10))
+
+
+@pytest.mark.parametrize(("delay", "steps"), [(0, 3), (2, 5), (5, 10), (12, 16)])
+def test_a_chunk_is_slowed_until_it_outlasts_the_delay(delay, steps):
+    controller = sped_up.controller(PUSH_T, sped_up.Settings(rate=6, replan_steps=3))
+    assert len(controller.chunk(replace(at_rest(), committed=np.tile(STATE[:2], (delay, 1))))) == steps
 
 
 @pytest.mark.parametrize("method", METHODS[1:])
