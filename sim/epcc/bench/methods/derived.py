@@ -8,9 +8,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from epcc.bench.imitation import Backbone, Imitation, ImitationManifest, ImitationModel, Sampler, loaded_once
+from epcc.bench.imitation import Backbone, ImitationManifest, ImitationModel, Sampler, loaded_once
 from epcc.bench.methods import policy_folder
-from epcc.bench.methods.hurrying import Sampling
+from epcc.bench.methods.hurrying import Hurried, Sampling
 from epcc.bench.methods.lag import Axis, Lag, fit_axes
 from epcc.data.episodes import Episodes
 from epcc.models.folder import BundleError, read_folder
@@ -46,8 +46,8 @@ def prepare(method: str, task: SimTask, demonstrations: Episodes, seed: int) -> 
     axes = fit_axes(base.task, shown)
     positions = shown.observed[:, [axis.observed for axis in axes]]
     stride = float(positions[shown.windows(0, 1)].diff(dim=1).square().sum(dim=2).mean().sqrt())
-    own = {"demonstrations": source_of(demonstrations), "seed": seed}
-    manifest = DerivedManifest(**dict(base) | own, method=method, policy=digest, axes=axes, stride=stride)
+    own = {"demonstrations": source_of(demonstrations), "seed": seed, "method": method}
+    manifest = DerivedManifest.model_validate(dict(base) | own | {"policy": digest, "axes": axes, "stride": stride})
     return Lesson(manifest, policy, shown)
 
 
@@ -72,9 +72,9 @@ def sampler_loader(
     return loaded_once(load)
 
 
-class Derived(Imitation):
+class Derived(Hurried):
     def __init__(self, task: SimTask, manifest: DerivedManifest, settings: Sampling) -> None:
-        super().__init__(policy_folder(task), settings.temperature, settings.replan_steps)
+        super().__init__(policy_folder(task), settings)
         if manifest.policy != self.profile.digest:
             raise BundleError(
                 f"These weights build on another imitation policy than that of {task.name}. Make some with: epcc train"
