@@ -93,9 +93,15 @@ runs/%-play.zarr: | .venv/.all
 runs/%-demos.zarr: | .venv/.all
 	$(BIN)/epcc collect $* --demos --out $@
 
+# Each table gets starts of its own.
+TABLES := $(foreach seconds,0 0.15 0.4 0.65 1.2,runs/coasting-$(seconds).zarr)
+runs/coasting-%.zarr: | .venv/.all
+	$(BIN)/epcc collect pusht --coasting $* --steps 130000 --seed $(subst .,,$*) --out $@
+
 # A recording with pixels serves the task without them too. The two Push-T tables look alike, so they share an encoder.
-pretrained: $(foreach name,pusht-pixels-play slippery-pusht-pixels-play cube-pixels-play cube-pixels-demos,runs/$(name).zarr)
+pretrained: $(TABLES) $(foreach name,pusht-pixels-play slippery-pusht-pixels-play cube-pixels-play cube-pixels-demos,runs/$(name).zarr)
 	$(TRAIN) pusht $(HUMAN) --play runs/pusht-pixels-play.zarr --out $(BUNDLES)/pusht
+	$(TRAIN) pusht $(HUMAN) --tables $(addprefix --play=,$(TABLES)) --contours $(BUNDLES)/pusht --out $(BUNDLES)/any-table
 	$(TRAIN) slippery-pusht $(HUMAN) --play runs/slippery-pusht-pixels-play.zarr --out $(BUNDLES)/slippery-pusht
 	$(TRAIN) slippery-pusht-pixels $(HUMAN) --play runs/slippery-pusht-pixels-play.zarr --out $(BUNDLES)/slippery-pusht-pixels
 	$(TRAIN) pusht-pixels $(HUMAN) --play runs/pusht-pixels-play.zarr --encoder $(BUNDLES)/slippery-pusht-pixels --out $(BUNDLES)/pusht-pixels

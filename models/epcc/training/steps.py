@@ -1,5 +1,6 @@
 """A recording as tensors, checked against the task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,6 +34,13 @@ class Steps:
 
 def source_of(episodes: Episodes) -> Source:
     return Source(name=episodes.name, episodes=len(episodes.ends), steps=len(episodes.actions), credit=episodes.credit)
+
+
+def joined(recordings: Sequence[Episodes]) -> Episodes:
+    """With all their names and credits."""
+    credits = dict.fromkeys(part.credit for part in recordings if part.credit)
+    whole = Episodes.join(recordings) if len(recordings) > 1 else recordings[0]
+    return replace(whole, name=" + ".join(part.name for part in recordings), credit="; ".join(credits))
 
 
 def read_steps(episodes: Episodes, task: TaskSpec) -> Steps:

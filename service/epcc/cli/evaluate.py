@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from epcc.bench.methods import METHODS, method_link
+from epcc.bench.methods import METHODS, SERVED, method_link, served_folder
 from epcc.cli.arguments import add_coasting, add_json, add_seed, between
 
 
@@ -46,14 +46,14 @@ def run(options: Namespace) -> None:
     faults = Faults(options.delay_ms / 1e3, options.jitter_ms / 1e3, options.noise, tuple(options.camera_fault))
     if faults.camera and not task.pixels:
         raise ValueError(f"{task.name} has no camera, so --camera-fault does not apply. Try {task.name}-pixels.")
-    if options.cost and (options.server or options.method != "epcc"):
+    if options.cost and (options.server or options.method not in SERVED):
         raise ValueError("--cost is for the server that eval starts, so it fits neither --server nor another --method.")
-    if options.server and options.method != "epcc":
+    if options.server and options.method not in SERVED:
         raise ValueError(f"{options.method} runs in this process, so --server does not apply.")
     with ExitStack() as stack:
         link: Link
-        model = task.name
-        if options.method != "epcc":
+        model = served_folder(options.method, task).name if options.method in SERVED else task.name
+        if options.method not in SERVED:
             link = method_link(options.method, task, options.bundle)
         elif options.server:
             link = GrpcLink([options.server])

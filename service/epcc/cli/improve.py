@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from epcc.cli.arguments import add_json, add_seed, between
-from epcc.cli.train import _joined
 
 if TYPE_CHECKING:
     from epcc.bench.rounds import Round
@@ -60,6 +59,7 @@ def run(options: Namespace) -> None:
     from epcc.training.picture import draw_report
     from epcc.training.pipeline import train
     from epcc.training.reuse import with_contours_of
+    from epcc.training.steps import joined
     from epcc.training.verdict import headline
     from epcc.training.work import file_stamps, working_beside
 
@@ -84,7 +84,7 @@ def run(options: Namespace) -> None:
             parts[path] = task.read(path)
         elif path.exists() and path not in parts:
             _say(f"Leaving out {path}, which is from {one.environment}. To use it, give it with --play.")
-    play = _joined(list(parts.values()))
+    play = joined(list(parts.values()))
     _note_less_play(bundle.manifest, len(play.actions) - sum(recorder.lengths))
 
     frames = [file_stamps(path) for path in (options.demos, *parts) if task.cameras]

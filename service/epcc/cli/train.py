@@ -52,6 +52,7 @@ def run(options: Namespace) -> None:
     from epcc.training.picture import draw_report
     from epcc.training.pipeline import train
     from epcc.training.report import written_report
+    from epcc.training.steps import joined
     from epcc.training.vision.picture import draw_attention
     from epcc.training.vision.training import load_eyes, train_eyes
     from epcc.training.work import file_stamps, working_beside
@@ -70,7 +71,7 @@ def run(options: Namespace) -> None:
     demonstrations = task.read(options.demos)
     demonstrations = replace(demonstrations, credit=options.credit or demonstrations.credit)
     parts = _read_play(task, options.play) if options.method == "epcc" or learns_to_see else []
-    play, table_steps = _joined(parts) if parts else None, [len(part.actions) for part in parts if options.tables]
+    play, table_steps = joined(parts) if parts else None, [len(part.actions) for part in parts if options.tables]
     recordings = {"demonstration": demonstrations} | ({"play": play} if play else {})
 
     def show(eyes: Eyes) -> None:
@@ -154,11 +155,3 @@ def _read_play(task: "TaskFile", paths: list[Path]) -> "list[Episodes]":
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError("The same --play is given twice, so the model would be tested on what it trained on.")
     return [task.read(path) for path in paths]
-
-
-def _joined(parts: "list[Episodes]") -> "Episodes":
-    from epcc.data.episodes import Episodes
-
-    credits = dict.fromkeys(part.credit for part in parts if part.credit)
-    whole = Episodes.join(parts) if len(parts) > 1 else parts[0]
-    return replace(whole, name=" + ".join(part.name for part in parts), credit="; ".join(credits))

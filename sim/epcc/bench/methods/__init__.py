@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 METHODS = {
     "epcc": "EPCC",
+    "any-table": "EPCC, any table",
     "dp": "Imitation (DP)",
     "sped-up": "Sped-up imitation",
     "sail": "SAIL",
@@ -33,7 +34,8 @@ METHODS = {
     "epcc-ws": "EPCC-WS",
     "epcc-paper": "EPCC, the paper's cost",
 }
-TUNABLE = [name for name in METHODS if name not in ("epcc", "dp")]  # a bundle holds EPCC's settings, and dp is frozen
+SERVED = ("epcc", "any-table")  # pretrained bundles, which hold their own settings
+TUNABLE = [name for name in METHODS if name not in (*SERVED, "dp")]  # dp is frozen
 TUNED = Path(__file__).parent / "tuned"
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
@@ -55,6 +57,16 @@ def bundle_folder(task: SimTask) -> Path:
     return BUNDLES / task.name
 
 
+def any_table_folder(task: SimTask) -> Path:
+    if task.imitation != "pusht":
+        raise ValueError(f"any-table is a model of the Push-T tables from state, so it cannot run {task.name}.")
+    return bundle_folder(task).with_name("any-table")
+
+
+def served_folder(method: str, task: SimTask) -> Path:
+    return _WEIGHTS[method][0](task)
+
+
 def plain_bundle_folder(task: SimTask) -> Path:
     """Of the table that the demonstrations were made on."""
     return bundle_folder(task).with_name(task.imitation)
@@ -72,6 +84,7 @@ def own_folder(method: str) -> Callable[[SimTask], Path]:
 # The folders that each method reads. A caller's `folder` stands in for the first.
 _WEIGHTS: dict[str, tuple[Callable[[SimTask], Path], ...]] = {
     "epcc": (bundle_folder,),
+    "any-table": (any_table_folder,),
     "dp": (policy_folder,),
     "sped-up": (policy_folder,),
     "sail": (own_folder("sail"), policy_folder),
@@ -94,8 +107,8 @@ def method_link(method: str, task: SimTask, folder: Path | None = None) -> Link:
 
     if method == "dp":
         return imitation_link(task, folder)
-    if method == "epcc":
-        return LocalLink({task.name: planner_for(load_bundle(folder or bundle_folder(task)))})
+    if method in SERVED:
+        return LocalLink({task.name: planner_for(load_bundle(folder or served_folder(method, task)))})
     return LocalLink({task.name: method_module(method).controller(task, tuned_settings(method, task), folder)})
 
 

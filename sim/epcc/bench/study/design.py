@@ -85,7 +85,7 @@ class Design:
             ours = replace(ours, task=PLAIN, limit_s=ours.course.limit_s)
         elif seconds != SLIPPERY_COASTING_S:
             ours = replace(ours, coasting_s=seconds, play=Play(self.coasting_steps, effort=self.effort))
-        return [*map(ours.run_by, ("dp", "sail", "sup")), ours]
+        return [*map(ours.run_by, ("dp", "sail", "sup", "any-table")), ours]
 
     def _played(self, task: str, minutes: int, pace: float = Play.pace) -> Cell:
         return replace(self._cell(task, "epcc"), play=Play(minutes * _MINUTE, pace, self.effort))

@@ -8,13 +8,14 @@ from epcc.bench.methods import METHODS
 from epcc.bench.study.cells import Cell
 from epcc.bench.study.design import PLAIN, Sweep
 from epcc.bench.study.report.checks import HELD, Check, Finding, check
-from epcc.bench.study.report.estimates import Estimate, lead, over, paired, throughput_ratio
+from epcc.bench.study.report.estimates import Estimate, lead, over, paired, ratio_of_means, throughput_ratio
 from epcc.bench.study.report.paper import BEST_PACES, published
 from epcc.bench.study.report.phases import phases_of
 from epcc.bench.study.report.results import Result, Results, Values
 from epcc.bench.study.report.wording import WORDING
 
 _DIFFERENCE = "The difference in TP is above 0."
+_KEPT = 0.85
 
 
 def find(sweeps: dict[str, Sweep], results: Results) -> list[Finding]:
@@ -87,6 +88,15 @@ def find(sweeps: dict[str, Sweep], results: Results) -> list[Finding]:
             _DIFFERENCE,
             [ahead(cell, method, "sped-up") for cell in main if cell.task == PLAIN for method in ("sail", "sup")],
         ),
+        Finding(
+            f"Beyond the paper: on tables that it never saw, one model keeps {_KEPT:.0%} of a specialist's throughput",
+            f"The ratio of their TP is above {_KEPT}.",
+            [
+                check(f"coasting {seconds:g} s", results, _share, [cell.run_by("any-table"), cell], _KEPT)
+                for seconds, cell in zip(sweeps["coasting"].groups, _ours(sweeps["coasting"]), strict=True)
+                if 0 < float(seconds) <= 1
+            ],
+        ),
     ]
 
 
@@ -109,6 +119,10 @@ def _ours(sweep: Sweep) -> list[Cell]:
         next((cell for cell in cells if cell.method == "epcc"), cells[0].run_by("epcc"))
         for cells in sweep.groups.values()
     ]
+
+
+def _share(first: Result, second: Result) -> Estimate | None:
+    return paired(ratio_of_means, first.rates, second.rates)
 
 
 def _slopes(sweep: Sweep, results: Results, margin: Callable[[Values, Values], Values]) -> Iterator[Check]:

@@ -9,6 +9,7 @@ from epcc.sim.pusht_layout import RATE_HZ
 
 COLOURS = {  # Okabe and Ito's, which colour-blind readers can tell apart, and three more
     "epcc": "#0072b2",
+    "any-table": "#56b4e9",
     "dp": "#6b7280",
     "sped-up": "#a8a29e",
     "sail": "#009e73",
@@ -68,7 +69,8 @@ WORDING = {
         "The block coasts with this time constant. Every table has the plain table's demonstrations and a limit of"
         f" 60 s. At 0 and {SLIPPERY_COASTING_S} s EPCC is the shipped bundle; elsewhere its world model learned from"
         f" as much play on that table. Above 0 the baselines keep the settings that were tuned at"
-        f" {SLIPPERY_COASTING_S} s.",
+        f" {SLIPPERY_COASTING_S} s. The model for any table learned from play at 0, 0.15, 0.4, 0.65 and 1.2 s, and is"
+        " not told which it is on.",
         "Coasting time",
         "{:g} s".format,
     ),
