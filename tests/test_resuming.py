@@ -80,8 +80,8 @@ def test_a_killed_training_resumes_to_the_same_bundle_and_is_never_served(toy_fi
 def test_other_inputs_never_meet_earlier_work(tmp_path, monkeypatch):
     places = []
 
-    def interrupt(*arguments):
-        places.append(arguments[-1].path)
+    def interrupt(*_, work, **__):
+        places.append(work.path)
         raise KeyboardInterrupt
 
     def start(*flags, task=toy.TASK_FILE, play=range(3)):
@@ -99,6 +99,8 @@ def test_other_inputs_never_meet_earlier_work(tmp_path, monkeypatch):
     start("--effort", "2")
     start("--play", "demos.zarr")
     start("--world", str(PRETRAINED / "pusht"))
+    start("--contours", str(PRETRAINED / "pusht"))
+    start("--play", "demos.zarr", "--tables")
     start(play=range(1, 4))
     start(task=toy.TASK_FILE.replace("high = 40", "high = 41"))
     assert len(set(places)) == len(places) - 1

@@ -94,7 +94,9 @@ def run(options: Namespace) -> None:
                 write_folder(out, *train_imitation(task.spec, demonstrations, seed, effort, eyes))
             print(f"Wrote the imitation policy to {options.out}")
             return
-        trained = train(task, demonstrations, play, seed, effort, eyes, world, work, contours, table_steps)
+        trained = train(
+            task, demonstrations, play, seed, effort, eyes, world, work=work, contours=contours, table_steps=table_steps
+        )
         write_folder(out, trained.manifest, trained.model)
     picture = out.with_name(f"{out.name}-prediction-error.png")
     draw_report(trained, picture)
