@@ -96,7 +96,7 @@ class Design:
         return Sweep("play", f"amount-{task}", groups, [self._cell(task, "dp")])
 
     def _delays(self, task: str) -> Sweep:
-        cells = [self._cell(task, method) for method in ("dp", "sup", "epcc")]
+        cells = [self._cell(task, method) for method in ("dp", "epcc")]
         return Sweep(
             "delay", f"delay-{task}", {ms: [replace(cell, delay_ms=ms) for cell in cells] for ms in self.delays_ms}
         )
