@@ -70,7 +70,7 @@ def test_eval_is_repeatable_and_the_seed_picks_the_starts(epcc, server):
         ("serve --models nowhere", "no folder nowhere"),
         ("serve --models .", "holds no bundle"),
         (f"serve --models {PRETRAINED / 'pusht'}", "is itself a bundle"),
-        ("serve --task door", "holds: cube, cube-pixels, pusht,"),
+        ("serve --task door", "holds: any-table, cube, cube-pixels, pusht,"),
         ("serve --host 0.0.0.0 --models nowhere", "add --insecure"),
         ("collect pusht --out .", "never overwritten"),
         ("inspect nowhere", "no recording at nowhere"),

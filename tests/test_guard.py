@@ -123,7 +123,8 @@ def test_a_round_trip_longer_than_the_history_still_gives_evidence(planners):
         assert chunks[-1].resume.HasField("error")
 
 
-def test_only_the_program_ends_a_hold_and_the_robot_then_starts_slowly(planners):
+def test_only_the_program_ends_a_hold_and_the_robot_then_starts_slowly(planners, monkeypatch):
+    monkeypatch.setattr("secrets.randbits", lambda _: 0)  # a seed given to reset would forget the misfit
     network = SimulatedNetwork(LocalLink(planners), delay_s=0.1)
     session = Session(network, "pusht", repeatable=True)
     assert drive(session, 30, stuck, network=network)[1][-1].hold_reason

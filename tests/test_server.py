@@ -40,7 +40,7 @@ def test_health_reflection_and_the_task_list(server, channel):
     assert "epcc.v1.PlannerService" in reflection.get_services()
     assert reflection.FindFileContainingSymbol("epcc.v1.Query").name == "epcc/v1/planner.proto"
     tasks = PlannerServiceStub(channel).ListTasks(pb.ListTasksRequest()).tasks
-    assert [task.name for task in tasks] == sorted([*TASKS, "any-table"])
+    assert [task.name for task in tasks] == sorted(TASKS)
 
 
 def test_an_oversized_message_is_refused_with_the_limit(channel):

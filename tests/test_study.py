@@ -30,7 +30,7 @@ def stored(study, cell):
 def test_shared_cells_are_equal_and_the_quick_design_leaves_out_no_experiment_or_method():
     sweeps = {sweep.name: sweep for sweep in FULL.sweeps()}
     shared = sweeps["coasting"].groups[0.75] + sweeps["delay-pusht"].groups[0] + sweeps["contact"].cells
-    assert set(shared) <= set(sweeps["main"].cells)
+    assert set(shared) - set(sweeps["main"].cells) == {Cell("slippery-pusht", "any-table")}
     assert sweeps["pace"].groups[3] == sweeps["amount-pusht"].groups[60]
     assert {cell.course.limit_s for cell in sweeps["coasting"].cells} == {60}
     assert len({str(cell) for cell in all_cells(sweeps.values())}) == len(all_cells(sweeps.values()))

@@ -49,6 +49,7 @@ def test_findings_follow_the_results(results):
         *("held", "held", "did not hold", "held"),  # twice imitation, best on Push-T, SuP on Cube, no contour
         *("did not hold", "did not hold", "undecided"),  # coasting twice, and contact
         *("held", "did not hold", "held", "held", "held"),  # selecting, warm start, pace, no play, plain speeding-up
+        "did not hold",  # one model for any table
     ]
     assert upsets(SWEEPS, results) == []
 

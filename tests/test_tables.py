@@ -6,13 +6,19 @@ import numpy as np
 import pytest
 import toy
 
+from epcc.bench.methods import method_link
+from epcc.bench.trials import Rig
 from epcc.cli.main import main
+from epcc.bench.methods import method_link
+from epcc.bench.trials import Rig
 from epcc.client import Session
 from epcc.data.replay import write_replay
 from epcc.models.bundle import load_bundle
 from epcc.service.local import LocalLink
-from epcc.service.registry import load_planners
+from epcc.service.registry import load_planners, shelf_routes
 from epcc.service.resume import read_table_evidence
+from epcc.service.shelf import Shelf
+from epcc.sim.tasks import TASKS, Purpose, find_task
 from epcc.v1 import planner_pb2 as pb
 from epcc.v1.errors import PlannerError
 
@@ -56,6 +62,16 @@ def folder(tmp_path_factory, toy_files):
 @pytest.fixture(scope="module")
 def adaptive(folder):
     return load_planners(folder / "models")
+
+
+def test_the_pretrained_one_is_served_on_request_and_masters_tables_that_it_never_saw():
+    shelf = Shelf()
+    assert "any-table" not in shelf_routes(shelf, None)
+    assert list(shelf_routes(shelf, "any-table")) == ["any-table"]
+    link = method_link("any-table", TASKS["slippery-pusht"])
+    for coasting_s in (0.25, 0.9):
+        with Rig(find_task("slippery-pusht", coasting_s), link) as rig:
+            assert rig.evaluate(5, Purpose.TUNE).scores.median_ttc_s < 10  # imitation takes 19 s at 0.75
 
 
 def test_the_kinds_of_table_span_those_of_the_play(folder):

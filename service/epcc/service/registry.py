@@ -155,7 +155,7 @@ def shelf_routes(shelf: Shelf, only: str | None) -> dict[str, Route]:
     routes = shelf.routes()
     if only is not None and only not in routes:
         raise BundleError(f"Unknown task {only!r}; {shown(shelf.locate(''))} holds: {', '.join(routes)}.")
-    return {name: route for name, route in routes.items() if only in (None, name)}
+    return {name: route for name, route in routes.items() if (name == only if only else name not in shelf.on_request)}
 
 
 def cause(error: Exception) -> str:

@@ -24,6 +24,7 @@ class Shelf:
     def __init__(self, root: Path | str | None = None) -> None:
         """`root` holds a folder for each bundle; by default, the pretrained."""
         self._root = str(root or PRETRAINED)
+        self.on_request = () if root else ("any-table",)  # its eight planners would double every start-up
 
     def routes(self) -> dict[str, Route]:
         """Each bundle under its folder's name, and then whatever `routes.toml` says."""
