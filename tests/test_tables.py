@@ -9,8 +9,6 @@ import toy
 from epcc.bench.methods import method_link
 from epcc.bench.trials import Rig
 from epcc.cli.main import main
-from epcc.bench.methods import method_link
-from epcc.bench.trials import Rig
 from epcc.client import Session
 from epcc.data.replay import write_replay
 from epcc.models.bundle import load_bundle
