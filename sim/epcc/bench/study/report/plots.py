@@ -46,7 +46,7 @@ def draw_sweeps(sweeps: Sequence[Sweep], results: Results, path: Path) -> None:
     figure = Figure(figsize=(2 * _PANEL[0], rows * _PANEL[1]), layout="constrained")
     for place, sweep in enumerate(numeric, 1):
         axes = figure.add_subplot(rows, 2, place)
-        axes.set_title(WORDING[sweep.name].title, pad=24, fontweight="bold")  # above the legend
+        axes.set_title(WORDING[sweep.name].title, pad=36, fontweight="bold")  # above two rows of legend
         _draw_sweep(axes, sweep, results, _THROUGHPUT)
     with replacing(path) as draft:
         figure.savefig(draft, dpi=100)
