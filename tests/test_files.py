@@ -52,7 +52,7 @@ def test_a_bundle_keeps_its_digest_when_written_again_or_resaved(folder):
         (lambda folder: (folder / MANIFEST).write_text('{"format_'), "is not JSON"),
         (lambda folder: (folder / MANIFEST).write_text("[" * 100_000), "recursion"),
         (lambda folder: (folder / MANIFEST).write_text("[]"), "JSON object"),
-        (lambda folder: edit_manifest(folder, lambda f: f.update(format_version=5)), "format version is 5"),
+        (lambda folder: edit_manifest(folder, lambda f: f.update(format_version=6)), "format version is 6"),
         (lambda folder: edit_manifest(folder, lambda f: f["task"].pop("rate_hz")), "task.rate_hz: Field required"),
         (lambda folder: edit_manifest(folder, lambda f: f["shape"]["world"].update(width=7)), "size mismatch"),
         (lambda folder: edit_manifest(folder, lambda f: f["planner"]["search"].update(samples=10**9)), "samples"),
@@ -210,10 +210,11 @@ def test_a_task_file_saved_on_windows_reads_the_same(tmp_path):
     assert read_task_file(tmp_path / "windows.toml") == read_task_file(tmp_path / "clean.toml")
 
 
-def test_a_bundle_of_format_1_opens_whole_and_keeps_its_digest(bundle):
+def test_a_bundle_of_format_1_opens_whole_and_keeps_its_digest():
     """Before retraining this one, keep a copy of it among the tests."""
-    assert json.loads((PRETRAINED / "pusht/manifest.json").read_text())["format_version"] == 1
-    assert (bundle.digest[:12], bundle.model.world.doubt_head) == ("0d02f7fff0e1", None)
+    assert json.loads((PRETRAINED / "slippery-pusht/manifest.json").read_text())["format_version"] == 1
+    bundle = load_bundle(PRETRAINED / "slippery-pusht")
+    assert (bundle.digest[:12], bundle.model.world.doubt_head) == ("84bba7eecee1", None)
 
 
 def test_a_bundle_of_format_2_opens_whole_and_keeps_its_digest():
@@ -221,3 +222,10 @@ def test_a_bundle_of_format_2_opens_whole_and_keeps_its_digest():
     assert json.loads((PRETRAINED / "cube-pixels/manifest.json").read_text())["format_version"] == 2
     bundle = load_bundle(PRETRAINED / "cube-pixels")
     assert (bundle.digest[:12], bundle.manifest.fitness) == ("2931a0f69851", None)
+
+
+def test_a_bundle_of_format_4_opens_whole_and_keeps_its_digest():
+    """Before retraining this one, keep a copy of it among the tests. Format 3 is the same without tables."""
+    assert json.loads((PRETRAINED / "any-table/manifest.json").read_text())["format_version"] == 4
+    bundle = load_bundle(PRETRAINED / "any-table")
+    assert (bundle.digest[:12], len(bundle.manifest.tables), bundle.model.pilot) == ("cea8395cb410", 8, None)

@@ -134,7 +134,7 @@ def test_only_a_contour_that_leaves_the_objects_be_gets_the_lean_search(planners
     problems = [problem_at(planner, state) for state in (STATE, done, STATE + 9)]
     together = planner.plan_together(problems)
     assert sorted(budgets) == [(1, True), (2, False)]
-    assert [plan.idle for plan in together] == [False, True, False]
+    assert [plan.budget for plan in together] == ["full", "lean", "full"]
     for problem, plan in zip(problems, together, strict=True):
         np.testing.assert_allclose(plan.actions, planner.plan(problem).actions, atol=0.05)
 

@@ -12,7 +12,7 @@ from epcc.cli.main import main
 
 
 def point(solver, cpu_ms, throughput):
-    return Point(solver, 1, 1, False, cpu_ms, 1.0, throughput, 0.002, cpu_ms, 0.0)
+    return Point(solver, 1, 1, False, cpu_ms, 1.0, throughput, 0.002, cpu_ms, {})
 
 
 OURS = point("EPCC", 1, 0.150)
@@ -50,8 +50,9 @@ def test_a_peer_lowers_our_cost_as_its_budget_grows(bundle, solver, greed, assis
 def test_a_plans_arithmetic_is_mostly_that_of_its_rollouts(bundle):
     step = 2 * sum(weight.numel() for weight in bundle.model.world.parameters() if weight.ndim == 2)
     rollouts = 48 * 3 * 8 * step
-    assert rollouts < plan_flops(bundle, lean=False) < 1.2 * rollouts
-    assert rollouts / 9 < plan_flops(bundle, lean=True) < rollouts / 5
+    assert rollouts < plan_flops(bundle, "full") < 1.2 * rollouts
+    assert rollouts / 9 < plan_flops(bundle, "lean") < rollouts / 5
+    assert rollouts / 144 < plan_flops(bundle, "shortcut") < plan_flops(bundle, "lean")
 
 
 def test_the_benchmark_runs_the_real_peers_and_draws_them(monkeypatch, capsys, tmp_path):
@@ -59,10 +60,12 @@ def test_the_benchmark_runs_the_real_peers_and_draws_them(monkeypatch, capsys, t
     monkeypatch.setattr(solver_bench, "_OUR_BUDGETS", [(24, 2)])
     assert main(["bench", "solver", "--episodes", "3", "--json", "--out", str(tmp_path / "plot.png")]) == 0
     result = json.loads(capsys.readouterr().out)
-    assert [each["solver"] for each in result["points"]] == ["EPCC", "EPCC", CEM, MPPI, CEM, MPPI]
+    ours = sorted(each["solver"] for each in result["points"][:3])
+    assert ours == ["EPCC", "EPCC, no shortcuts", "EPCC, no shortcuts"]
+    assert [each["solver"] for each in result["points"][3:]] == [CEM, MPPI, CEM, MPPI]
     assert all(each["success_rate"] > 0.5 for each in result["points"])
     assert result["speedup_at_equal_throughput"] == result["peer"]["cpu_ms"] / result["default"]["cpu_ms"]
-    assert 0.3 < result["default"]["idle_share"] < 0.9
+    assert 0.3 < result["default"]["budgets"]["lean"] < 0.9 and result["default"]["budgets"]["shortcut"] > 0.05
     assert result["default"]["working_cpu_ms"] != result["default"]["cpu_ms"]
     assert min(result["plan_gflop_s"], result["core_gflop_s"]) > 0
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -15,7 +15,7 @@ from torch import nn
 from epcc.data.files import replacing
 from epcc.models.task import Record, describe
 
-FORMAT_VERSION = 4  # 2 added cameras and doubts, 3 the verdict and 4 tables; earlier ones open as they are
+FORMAT_VERSION = 5  # 2 added cameras and doubts, 3 the verdict, 4 tables and 5 the pilot; all open as they are
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 

@@ -6,6 +6,7 @@ from epcc.models.actions import ActionSpace
 from epcc.models.encoder import StateEncoder
 from epcc.models.generator import ContourGenerator, GeneratorShape
 from epcc.models.inverse import InverseModel
+from epcc.models.pilot import Pilot, PilotShape
 from epcc.models.proposal import Proposal, ProposalShape
 from epcc.models.task import Record, TaskSpec
 from epcc.models.vision import Eyes
@@ -16,6 +17,7 @@ class ModelShape(Record):
     world: WorldShape = WorldShape()
     generator: GeneratorShape = GeneratorShape()
     proposal: ProposalShape = ProposalShape()
+    pilot: PilotShape | None = None  # training adds one where the task allows shortcuts
 
 
 class Model(nn.Module):
@@ -31,6 +33,7 @@ class Model(nn.Module):
         self.proposal = Proposal(
             self.encoder, self.world.state_size, shape.generator.points, self.actions.size, shape.proposal
         )
+        self.pilot = shape.pilot and Pilot(self.encoder, self.world.state_size, self.actions.size, shape.pilot)
         self.eval()
 
     def fit_scales(self, observed: Tensor, previous: Tensor, actions: Tensor) -> None:

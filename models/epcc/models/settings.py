@@ -44,6 +44,7 @@ class SearchSettings(Record):
 class PlannerSettings(Record):
     replan_steps: int = Field(default=2, ge=1)
     contour_noise: float = Field(default=0.3, ge=0, le=1)  # at 1, contours vary as much as the demonstrations
+    shortcuts: bool = True  # where the bundle has a pilot
     cost: CostSettings = CostSettings()
     search: SearchSettings = SearchSettings()
 

@@ -12,11 +12,13 @@ from epcc.data.episodes import DataError, Episodes
 from epcc.models.bundle import Bundle, Manifest, Table
 from epcc.models.fitness import Fitness
 from epcc.models.model import Model
+from epcc.models.pilot import PilotShape
 from epcc.models.vision import Eyes
 from epcc.training.defaults import default_settings
 from epcc.training.evidence import Evidence, any_clips, gather_evidence, held_out_clips
 from epcc.training.imagination import imagined_progress
 from epcc.training.optimise import repeatable, scaled
+from epcc.training.pilot import add_pilot
 from epcc.training.proposal import train_proposal
 from epcc.training.reuse import inherited_finding, restore_play_motion, reused_model, with_contours_of
 from epcc.training.second_core import generator_training
@@ -31,6 +33,7 @@ from epcc.training.world import Clips, coasting_steps, prediction_errors, scarci
 _WORLD_STEPS = 35_000
 _GENERATOR_STEPS = 13_000
 _PROPOSAL_STEPS = 9_000
+_PILOT_STEPS = 3_000
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def train(
     steps = scaled(effort)
     default_settings(task).changed(task.planner)  # a clash is better found now than after minutes of training
     world_shape = task.shape.world.model_copy(update={"tables": bool(table_steps)})
-    shape = task.shape.model_copy(update={"world": world_shape})
+    shape = task.shape.model_copy(update={"world": world_shape, "pilot": None})
     with repeatable(seed):
         if earlier:
             model = reused_model(earlier, task.spec, shape)
@@ -108,6 +111,9 @@ def train(
             knows_play=bool(play_source),
             progress=imagined_progress(model, settings, shown),
         )
+        if play_source:
+            with (work / "pilot").checkpoints():
+                add_pilot(model, task.shape.pilot or PilotShape(), settings, shown, lessons, steps(_PILOT_STEPS))
     known = [] if play_source else [NO_PLAY]
     if earlier and not play:
         known.append(inherited_finding(model, earlier))

@@ -8,6 +8,7 @@ from torch import Tensor
 from epcc.models.bundle import Table
 from epcc.models.model import Model
 from epcc.planner.stages import Stages
+from epcc.training.imagination import ImaginedRobots, action_limits
 from epcc.training.optimise import optimise
 from epcc.training.steps import Steps
 
@@ -18,27 +19,15 @@ _RESTART = 0.1  # chance, at each plan, that one starts over
 
 def train_proposal(model: Model, tables: Sequence[Table], demonstrations: Steps, play: Steps, steps: int) -> None:
     """A model of one table has just its settings. With several, each has a share of the robots."""
-    world, space = model.world, model.actions
+    world, imagined, share = model.world, ImaginedRobots(model, demonstrations, play), _ROBOTS // len(tables)
     each_stages = [Stages(model, table.planner) for table in tables]
-    starts, share = _starts(each_stages[0], demonstrations, play), _ROBOTS // len(tables)
-    reach = 1.1 * model.encoder(play.observed).abs().amax(dim=0).maximum(world.latent(starts).abs().amax(dim=0))
-    limits = torch.tensor([[value.low, value.high] for value in model.task.action]).T
-    low, high, max_motion = (limit.expand(_BATCH, -1) for limit in (*limits, space.play_motion * space.scale))
-
-    def draw_starts(count: int, table: Table) -> Tensor:
-        state = starts[torch.randint(len(starts), (count,))]
-        if world.tables:
-            state[:, -1] = table.retention
-        return state
+    low, high, max_motion = action_limits(model).expand(_BATCH, -1, -1).unbind(dim=1)
 
     def contour(stages: Stages, state: Tensor) -> Tensor:
         return stages.contour(state, torch.randn(len(state), model.generator.noise_size))
 
-    robots = stirred = torch.cat([draw_starts(share, table) for table in tables])
-    for _ in range(world.history + 1):
-        stirred = world.next(
-            stirred, space.hold(world.last_action(stirred)) + 0.7 * torch.randn(len(robots), space.size)
-        )
+    robots = torch.cat([imagined.draw(share, table.retention) for table in tables])
+    stirred = imagined.stirred(robots)
     model.proposal.features.fit(model.proposal.inputs(stirred, contour(each_stages[0], stirred)))
 
     def loss() -> Tensor:
@@ -58,22 +47,10 @@ def train_proposal(model: Model, tables: Sequence[Table], demonstrations: Steps,
         plan = actions.detach()[torch.arange(_BATCH), winner]
         plan = plan + 0.3 * torch.rand(_BATCH, 1) * torch.randn_like(plan)
         state = world.rollout(state, plan.chunk(stages.horizon, dim=1)[: table.planner.replan_steps])[-1]
-        goes_on = (torch.rand(_BATCH) > _RESTART) & (world.latent(state).abs() <= reach).all(dim=1)
-        robots[batch] = state.where(goes_on[:, None], draw_starts(_BATCH, table))
+        robots[batch] = imagined.going_on(state, _RESTART, table.retention)
         # Mostly the best head's cost, so that the heads come to try different things.
         return (best + 0.5 * costs.mean(dim=1)).mean()
 
     model.train()  # the frozen networks, too, run in the faster precision
     optimise(model.proposal, loss, steps, "Proposal", rate=0.01, carried=[robots])
     model.eval()
-
-
-def _starts(stages: Stages, demonstrations: Steps, play: Steps) -> Tensor:
-    """States at rest: along the demonstrations, and twice as many where episodes of play begin."""
-    firsts = torch.from_numpy(play.episodes.starts)
-    shown = torch.randint(len(demonstrations.observed), (10_000,))
-    played = firsts[torch.randint(len(firsts), (20_000,))]
-    observed = torch.cat([demonstrations.observed[shown], play.observed[played]])
-    holds = stages.model.actions.hold(torch.cat([demonstrations.previous[shown], play.previous[played]]))
-    history = stages.model.world.history
-    return stages.begin(*(rows[:, None].expand(-1, history, -1) for rows in (stages.encode(observed), holds)))

@@ -19,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     source.add_argument("--bundle", type=Path, metavar="DIR", help="from `epcc train` (default: the pretrained)")
     source.add_argument("--server", metavar="HOST:PORT", help="use a running server")
     parser.add_argument("--cost", choices=["racing", "paper"], help="default: what the bundle says")
+    parser.add_argument("--no-shortcuts", action="store_true", help="keep every plan to the demonstrations' way")
     milliseconds = between(float, 0, 2000)
     parser.add_argument("--delay-ms", type=milliseconds, default=0.0, help="the whole round trip, in simulated time")
     parser.add_argument("--jitter-ms", type=milliseconds, default=0.0, help="adds up to this much to each round trip")
@@ -46,8 +47,11 @@ def run(options: Namespace) -> None:
     faults = Faults(options.delay_ms / 1e3, options.jitter_ms / 1e3, options.noise, tuple(options.camera_fault))
     if faults.camera and not task.pixels:
         raise ValueError(f"{task.name} has no camera, so --camera-fault does not apply. Try {task.name}-pixels.")
-    if options.cost and (options.server or options.method not in SERVED):
-        raise ValueError("--cost is for the server that eval starts, so it fits neither --server nor another --method.")
+    flags = (["--cost", options.cost] if options.cost else []) + ["--no-shortcuts"] * options.no_shortcuts
+    if flags and (options.server or options.method not in SERVED):
+        raise ValueError(
+            f"{flags[0]} is for the server that eval starts, so it fits neither --server nor another --method."
+        )
     if options.server and options.method not in SERVED:
         raise ValueError(f"{options.method} runs in this process, so --server does not apply.")
     with ExitStack() as stack:
@@ -58,7 +62,6 @@ def run(options: Namespace) -> None:
         elif options.server:
             link = GrpcLink([options.server])
         else:
-            flags = ["--cost", options.cost] if options.cost else []
             if options.bundle:
                 model = options.bundle.resolve().name
                 flags += ["--models", str(options.bundle.resolve().parent)]

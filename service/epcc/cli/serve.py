@@ -21,6 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     source.add_argument("--task", help="serve this bundle alone")
     source.add_argument("--kubernetes", metavar="NAMESPACE", help="serve what its PlanningTask resources name")
     models.add_argument("--cost", choices=["racing", "paper"], help="default: what each bundle says")
+    models.add_argument("--no-shortcuts", action="store_true", help="keep every plan to the demonstrations' way")
     capacity = parser.add_argument_group("capacity")
     capacity.add_argument("--workers", type=between(int, 1, 256), metavar="N", help="default: one a core")
     capacity.add_argument("--max-streams", type=between(int, 1), metavar="N", help="default: from measured cost")
@@ -60,6 +61,8 @@ def run(options: Namespace) -> None:
     rights = Tokens(options.tokens) if options.tokens else Rights(tasks=("*",), admin=not options.tls_client_ca)
     contours = None if options.no_cache else ContourCache(options.redis, os.environ.get("EPCC_REDIS_PASSWORD"))
     changes: dict[str, object] = {"cost": {"kind": options.cost}} if options.cost else {}
+    if options.no_shortcuts:
+        changes["shortcuts"] = False
     if options.kubernetes:
         from epcc.service.kubernetes import follow_cluster
 

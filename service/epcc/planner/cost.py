@@ -100,7 +100,12 @@ class ContouringCost(nn.Module):
         start = state.repeat(1, candidates).reshape(-1, self.world.state_size)
         rows = actions.reshape(-1, len(self.changes))
         each_step = rows.split_with_sizes([action_size] * self.settings.horizon, dim=1)
-        states, doubts = self.world.doubtful_rollout(start, each_step)
+        return self.of_rollouts(track, candidates, start, rows, *self.world.doubtful_rollout(start, each_step))
+
+    def of_rollouts(
+        self, track: Track, candidates: int, start: Tensor, rows: Tensor, states: list[Tensor], doubts: Tensor | None
+    ) -> Costs:
+        """With a row for each candidate of each robot: its start, its actions (H·A), and the world model's rollout."""
         probed = torch.cat(states) @ self.lead_probe
         if self.coasts:
             probed = torch.cat([probed, states[-1] @ self.rest_probe])

@@ -16,6 +16,7 @@ from epcc.planner.problem import Misfit, Plan, Problem, Profile, Stretch, Untrus
 from epcc.planner.runtime import Graph
 from epcc.planner.search import Search, lean_settings
 from epcc.planner.sharing import ContourStore, SharedContours
+from epcc.planner.shortcuts import Shortcuts
 from epcc.planner.sight import Sight
 from epcc.planner.stages import Stages
 from epcc.planner.surprise import Surprise
@@ -56,6 +57,8 @@ class Planner:
         self._stride = Graph(stages, stages.stride, states, actions, batched=True)
         self._contour = Graph(stages, stages.contour, states[:1], torch.zeros(1, self._contour_noise), batched=True)
         self._searches = {False: Search(stages), True: Search(Stages(model, lean_settings(settings)))}
+        racing = settings.shortcuts and settings.cost.kind == "racing"
+        self._shortcuts = Shortcuts(stages, model.pilot) if racing and model.pilot else None
 
     def encode(self, observed: Floats) -> Floats:
         return self._encode(observed)[0]
@@ -110,7 +113,9 @@ class Planner:
         drawn = time.perf_counter()
         limits = np.array([self._guard.limit(misfit, problem.limits) for problem, misfit, _ in reviewed])
         given = (state, polylines, self._warm_starts(problems), limits)
-        solved = self._solve_each(given, randoms, [lean or reach.idle for reach in reaches])
+        shortcuts = self._shortcuts(state, polylines, limits) if self._shortcuts else {}
+        leans = {row: lean or reach.idle for row, reach in enumerate(reaches) if row not in shortcuts}
+        solved = shortcuts | self._solve_each(given, randoms, leans)
         stamps = {"advance": advanced - started, "contour": drawn - advanced, "solve": time.perf_counter() - drawn}
         timings = {stage: seconds / len(problems) for stage, seconds in stamps.items()}
         answers = []
@@ -129,7 +134,7 @@ class Planner:
                     self._guard.slow_reason(misfit),
                     ended_s=ended_s,
                     at_end=at_end,
-                    idle=reaches[row].idle,
+                    budget="shortcut" if row in shortcuts else "lean" if leans[row] else "full",
                 )
             )
         return answers
@@ -147,16 +152,16 @@ class Planner:
         return self._searches[lean](state, polylines, warm_starts, limits, randoms)
 
     def _solve_each(
-        self, given: Sequence[Floats], randoms: Sequence[np.random.Generator], leans: Sequence[bool]
-    ) -> list[tuple[Floats, dict[str, float]]]:
-        """Each robot's plans and terms from `solve`, at its own budget."""
+        self, given: Sequence[Floats], randoms: Sequence[np.random.Generator], leans: dict[int, bool]
+    ) -> dict[int, tuple[Floats, dict[str, float]]]:
+        """By row, the plans and terms from `solve` of each robot in `leans`, at its own budget."""
         solved: dict[int, tuple[Floats, dict[str, float]]] = {}
-        for lean in set(leans):
-            rows = [row for row, own in enumerate(leans) if own == lean]
+        for lean in set(leans.values()):
+            rows = [row for row, own in leans.items() if own == lean]
             state, polylines, warm_starts, limits = (_rows(array, rows) for array in given)
             plans, terms = self.solve(state, polylines, warm_starts, limits, [randoms[row] for row in rows], lean)
             solved |= {row: (plans[index], terms[index]) for index, row in enumerate(rows)}
-        return [solved[row] for row in range(len(leans))]
+        return solved
 
     def _advance(self, problems: Sequence[Problem]) -> tuple[Floats, list[Misfit], list[float | None]]:
         """The states (B, S) where the committed actions end.

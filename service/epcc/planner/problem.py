@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from epcc.data.episodes import Floats
 from epcc.data.frames import Pixels
@@ -11,6 +11,8 @@ from epcc.models.fitness import Fitness
 from epcc.models.task import ObservedValue, TaskSpec
 
 _MAX_COMMITTED_S = 2.0  # a prediction this far ahead is of little use, and each step costs the server time
+
+Budget = Literal["full", "lean", "shortcut"]  # of the search; a shortcut needs none
 
 
 class ActionLimits(NamedTuple):
@@ -71,7 +73,7 @@ class Plan:
     hold_reason: str = ""
     ended_s: float = 0.0  # for how long contours have been short
     at_end: bool = False
-    idle: bool = False  # its contour left so little to do that the search was lean
+    budget: Budget = "full"
     table_evidence: tuple[float, ...] = ()  # against each kind of table
 
 

@@ -64,6 +64,21 @@ class Stages(nn.Module):
         plans = space.decode(elites.reshape(-1, int(ranking.shape[1]), self.horizon, space.size))
         return plans, self.cost.terms(track, costs, ranking[:, :1])
 
+    def shortcut(self, state: Tensor, polyline: Tensor, limits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The pilot's plan (B, 1, H, A), its cost terms against the contour (B, 3), and the state (B, S) it ends in."""
+        world, space, pilot = self.model.world, self.model.actions, self.model.pilot
+        assert pilot, "only a model with a pilot takes shortcuts"
+        low, high, max_motion = limits.unbind(dim=1)
+        low, high, max_motion = space.encode(low), space.encode(high), max_motion / space.scale
+        states, actions = [state], [world.last_action(state)]
+        for _ in range(self.horizon):
+            actions.append((space.hold(actions[-1]) + pilot(states[-1]).tanh() * max_motion).clamp(low, high))
+            states.append(world.next(states[-1], actions[-1]))
+        track, rows = self.cost.track(polyline), torch.cat(actions[1:], dim=1)
+        costs = self.cost.of_rollouts(track, 1, state, rows, states[1:], None)
+        terms = self.cost.terms(track, costs, torch.zeros_like(costs.total, dtype=torch.long))
+        return space.decode(rows.reshape(-1, 1, self.horizon, space.size)), terms, states[-1]
+
     def predict(self, state: Tensor, plans: Tensor) -> Tensor:
         """One robot's state (1, S) and plans (E, H, A) → the observed values after each action (E, H, O)."""
         return self.model.encoder.decode(self.model.world.latent(self.stride(state.expand(len(plans), -1), plans)))

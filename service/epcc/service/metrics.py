@@ -18,7 +18,7 @@ PLAN_SECONDS = Histogram(
     buckets=_SECONDS,
 )
 QUEUE_WAIT = Histogram("epcc_queue_wait_seconds", "From a query's arrival until planning.", ["task"], buckets=_SECONDS)
-PLANS = Counter("epcc_plans", 'Answers, by search budget: "full", "lean", or "none" for a hold.', ["task", "budget"])
+PLANS = Counter("epcc_plans", 'Answers, by search: "full", "lean", "shortcut", or "none" (a hold).', ["task", "budget"])
 DEADLINE_MISSES = Counter("epcc_deadline_misses", "Answers that took longer than the committed actions last.", ["task"])
 BATCH_SIZE = Histogram("epcc_batch_size", "Queries that were planned together.", buckets=(1, 2, 4, 8, 16))
 STREAMS = Gauge("epcc_streams", "Admitted streams.", ["task"])

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from epcc.planner.planner import Planner
+from epcc.planner.problem import Plan
 from epcc.planner.sharing import ContourStore
 from epcc.service import metrics
 from epcc.service.conversation import Conversation, Turn, encode_together
@@ -85,7 +86,7 @@ class Scheduler:
         metrics.BATCH_SIZE.observe(len(batch))
         for job, outcome in zip(batch, outcomes, strict=True):
             if isinstance(outcome, pb.PlanResponse):
-                _measure(job, outcome.chunk, started)
+                _measure_time(job, outcome.chunk, started)
         self.costs.measured(batch[0].planner, lean, len(batch), time.thread_time() - cpu_s)
 
     def _plan(self, batch: list[Job], lean: bool) -> list[Outcome]:
@@ -106,13 +107,12 @@ class Scheduler:
         problems = [turn.problem for turn in turns.values() if turn.problem]
         store = self._contours if first.adaptive else None
         planned = first.planner.plan_together(problems, lean, store) if problems else []
-        for plan in planned:
-            if plan.surprise is not None:
-                metrics.series(metrics.PREDICTION_ERROR, first.task).observe(plan.surprise)
         plans = iter(planned)
         for row, turn in turns.items():
-            turn.response.chunk.lean = lean
-            outcomes[row] = batch[row].conversation.finish(turn, next(plans) if turn.problem else None)
+            plan, chunk = next(plans) if turn.problem else None, turn.response.chunk
+            chunk.lean = lean and not (plan and plan.budget == "shortcut")
+            outcomes[row] = batch[row].conversation.finish(turn, plan)
+            _measure_plan(batch[row], plan, chunk)
         return [outcomes[row] for row in range(len(batch))]
 
 
@@ -126,14 +126,20 @@ def _deliver(batch: list[Job], outcomes: list[Outcome]) -> None:
             job.answer.set_result(outcome)
 
 
-def _measure(job: Job, chunk: pb.Chunk, started: float) -> None:
+def _measure_time(job: Job, chunk: pb.Chunk, started: float) -> None:
     task, profile, took_s = job.task, job.planner.profile, time.monotonic() - job.arrived
     metrics.series(metrics.QUEUE_WAIT, task).observe(started - job.arrived)
     for stage, seconds in (*chunk.timings_s.items(), ("total", took_s)):
         metrics.series(metrics.PLAN_SECONDS, task, stage).observe(seconds)
-    metrics.series(metrics.PLANS, task, "none" if chunk.hold_reason else "lean" if chunk.lean else "full").inc()
     metrics.series(metrics.DEADLINE_MISSES, task).inc(0 < chunk.first_step - chunk.step < took_s * profile.task.rate_hz)
-    if "contouring" in chunk.cost_terms:
-        metrics.series(metrics.CONTOURING_ERROR, task).observe(
-            math.sqrt(max(0.0, chunk.cost_terms["contouring"]) / profile.horizon)
-        )
+
+
+def _measure_plan(job: Job, plan: Plan | None, chunk: pb.Chunk) -> None:
+    shortcut = plan and plan.budget == "shortcut"
+    budget = "none" if chunk.hold_reason else "shortcut" if shortcut else "lean" if chunk.lean else "full"
+    metrics.series(metrics.PLANS, job.task, budget).inc()
+    if plan and plan.surprise is not None:
+        metrics.series(metrics.PREDICTION_ERROR, job.task).observe(plan.surprise)
+    if plan and "contouring" in chunk.cost_terms and not shortcut:  # which leaves the contour on purpose
+        error = math.sqrt(max(0.0, plan.cost_terms["contouring"]) / job.planner.profile.horizon)
+        metrics.series(metrics.CONTOURING_ERROR, job.task).observe(error)

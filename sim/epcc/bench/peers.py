@@ -41,7 +41,7 @@ class PeerSetting:
     noise: float  # at first, in typical steps of play
     greed: float  # CEM's share of elites, or MPPI's temperature
     best_guess: bool = True  # start from the best of our first guesses, not from the last plan
-    assisted: bool = False  # also gets our proposal network, and scores on our exported graph instead of in torch
+    assisted: bool = False  # also gets our proposals and shortcuts, and scores on our exported graph, not in torch
 
 
 def cem_solver_class() -> Any:
@@ -56,7 +56,7 @@ def cem_solver_class() -> Any:
 
 class PeerPlanner(Planner):
     def __init__(self, bundle: Bundle, setting: PeerSetting) -> None:
-        super().__init__(bundle)
+        super().__init__(bundle, bundle.manifest.planner.changed({"shortcuts": setting.assisted}))
         self._setting, self._graphs = setting, dict[int, Graph]()
         self._shape = (self.profile.horizon, len(self.profile.task.action))
         self._search = (_Cem if setting.solver == CEM else _Mppi)(setting, *self._shape)

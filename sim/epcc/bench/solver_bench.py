@@ -21,13 +21,15 @@ _PEERS = (
 )
 # (samples, rounds), cheapest first.
 _PEER_BUDGETS = ((64, 1), (192, 1), (64, 2), (64, 3), (128, 2), (64, 4), (128, 3), (256, 3), (256, 5), (384, 8))
-_OUR_BUDGETS = ((16, 1), (32, 1), (32, 2), (128, 5))
+_OUR_BUDGETS = ((16, 1), (32, 2), (128, 5))  # without shortcuts, beside the bundle's own
+_FAR_BEHIND = 20  # times our time a plan
 
 
 @dataclass(frozen=True)
 class Benchmark:
     speedup_at_equal_throughput: float  # ours at its defaults, against the cheapest peer on the torch model
-    speedup_over_assisted: float  # the same, when the peers are given our runtime and proposal network
+    speedup_over_assisted: float  # the same, when the peers are given our runtime, proposals and shortcuts
+    speedup_without_shortcuts: float  # our search alone, against the cheapest peer on the torch model that equals it
     episodes: int
     default: Point
     peer: Point
@@ -52,6 +54,7 @@ class Benchmark:
                 f"{speedup:.1f}× less time a plan than {peer.label} ({peer.samples}×{peer.rounds}), at {reach};"
                 f" {peer.working_cpu_ms / self.default.working_cpu_ms:.1f}× while working, before the hold"
             )
+        lines.append(f"{self.speedup_without_shortcuts:.1f}× without shortcuts, at the throughput of our search alone")
         lines.append(
             f"A plan runs at {self.plan_gflop_s:.0f} GFLOP/s: {self.plan_gflop_s / self.core_gflop_s:.0%} of this"
             f" core's matrix-multiply rate of {self.core_gflop_s:.0f}"
@@ -82,25 +85,27 @@ def run_benchmark(episodes: int, seed: int) -> Benchmark:
             future.add_done_callback(lambda _: progress.update())
             return future
 
-        futures = [submit({}), *(submit({"samples": samples, "rounds": rounds}) for samples, rounds in _OUR_BUDGETS)]
-        default = futures[0].result()
+        searches = [{}, *({"samples": samples, "rounds": rounds} for samples, rounds in _OUR_BUDGETS)]
+        futures = [submit({}), *(submit({"shortcuts": False, "search": search}) for search in searches)]
+        default, searching = (future.result() for future in futures[:2])
         with ThreadPoolExecutor(len(_PEERS)) as threads:
             sweeps = list(threads.map(lambda peer: _sweep(peer, default, submit), _PEERS))
         ours = sorted((future.result() for future in futures), key=lambda point: point.cpu_ms)
     peers = [point for sweep in sweeps for point in sweep]
     in_torch, assisted = (rival([p for p in peers if p.assisted == kind], default) for kind in (False, True))
-    speedups = in_torch.cpu_ms / default.cpu_ms, assisted.cpu_ms / default.cpu_ms
-    bundle, idle = load_bundle(PRETRAINED / TASK.name), default.idle_share
-    flops = idle * plan_flops(bundle, lean=True) + (1 - idle) * plan_flops(bundle, lean=False)
+    alone = rival([point for point in peers if not point.assisted], searching).cpu_ms / searching.cpu_ms
+    speedups = in_torch.cpu_ms / default.cpu_ms, assisted.cpu_ms / default.cpu_ms, alone
+    bundle = load_bundle(PRETRAINED / TASK.name)
+    flops = sum(share * plan_flops(bundle, budget) for budget, share in default.budgets.items())
     rates = 1e-6 * flops / default.cpu_ms, core_gflop_s()
     return Benchmark(*speedups, episodes, default, in_torch, assisted, ours + peers, *rates)
 
 
 def _sweep(peer: PeerSetting, ours: Point, submit: Callable[[PeerSetting], Future[Point]]) -> list[Point]:
-    """Raise the budget until the peer has caught up: dearer settings could not change the result."""
+    """Raise the budget until the peer has caught up or is far slower: dearer settings could only add to our lead."""
     points = []
     for samples, rounds in _PEER_BUDGETS:
         points.append(submit(replace(peer, samples=samples, rounds=rounds)).result())
-        if matches(points[-1], ours):
+        if matches(points[-1], ours) or points[-1].cpu_ms > _FAR_BEHIND * ours.cpu_ms:
             break
     return points

@@ -7,6 +7,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from epcc.models.bundle import Bundle
+from epcc.planner.problem import Budget
 from epcc.planner.runtime import Graph
 from epcc.planner.search import blank_inputs, lean_settings
 from epcc.planner.stages import Stages
@@ -26,12 +27,15 @@ def core_gflop_s() -> float:
     return 2e-9 * _SIZE**3 / min(times_s)
 
 
-def plan_flops(bundle: Bundle, lean: bool) -> int:
-    """Of the matrix products in a plan's contour and search, with a multiplication and an addition counted apart."""
+def plan_flops(bundle: Bundle, budget: Budget) -> int:
+    """Of the matrix products in a plan's contour and solve, with a multiplication and an addition counted apart."""
     settings = bundle.manifest.planner
-    stages = Stages(bundle.model, lean_settings(settings) if lean else settings)
-    state, *others = blank_inputs(stages)
+    stages = Stages(bundle.model, lean_settings(settings) if budget == "lean" else settings)
+    state, polyline, warm_start, noise, limits = blank_inputs(stages)
     with FlopCounterMode(display=False) as counter:
         stages.contour(state, torch.zeros(1, bundle.model.generator.noise_size))
-        stages.solve(state, *others)
+        if budget == "shortcut":
+            stages.shortcut(state, polyline, limits)
+        else:
+            stages.solve(state, polyline, warm_start, noise, limits)
     return int(counter.get_total_flops())

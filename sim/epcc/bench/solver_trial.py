@@ -4,6 +4,7 @@ import math
 import multiprocessing
 import os
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from statistics import fmean
@@ -16,12 +17,12 @@ from epcc.bench.trials import Rig
 from epcc.data.episodes import Floats
 from epcc.models.bundle import PRETRAINED, load_bundle
 from epcc.planner.planner import Planner
-from epcc.planner.problem import Plan, Problem
+from epcc.planner.problem import Budget, Plan, Problem
 from epcc.service.local import LocalLink
 from epcc.sim.tasks import TASKS, Purpose
 
 TASK = TASKS["pusht"]
-OURS = "EPCC"
+OURS, OUR_SEARCH = "EPCC", "EPCC, no shortcuts"
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ class Point:
     solver: str
     samples: int
     rounds: int
-    assisted: bool  # a peer that was given our runtime and proposal network
+    assisted: bool  # a peer that was given our runtime, proposals and shortcuts
     cpu_ms: float  # a plan, on average: encode, advance, contour and solve
     success_rate: float
     throughput: float
     throughput_error: float
     working_cpu_ms: float  # the same, over the plans before an episode's successful hold began
-    idle_share: float  # of all plans: those with an idle contour, for which our own search is lean
+    budgets: dict[Budget, float]  # the share of all plans that had each
 
     @property
     def label(self) -> str:
@@ -45,7 +46,7 @@ class Point:
 class _Timing(NamedTuple):
     at_s: float  # in its episode
     cpu_s: float
-    idle: bool
+    budget: Budget
 
 
 class _Timed:
@@ -69,12 +70,12 @@ class _Timed:
         _, step = problem.seed
         if not step:
             self.episodes.append([])
-        self.episodes[-1].append(_Timing(step / TASK.rate_hz, cpu_s, plan.idle))
+        self.episodes[-1].append(_Timing(step / TASK.rate_hz, cpu_s, plan.budget))
         return plan
 
 
 def measure(setting: PeerSetting | dict[str, object], episodes: int, purpose: Purpose, seed: int) -> Point:
-    """`setting` is a peer's, or changes to our search settings."""
+    """`setting` is a peer's, or changes to our settings."""
     torch.set_num_threads(1)
     bundle = load_bundle(PRETRAINED / TASK.name)
     planner: Planner
@@ -84,8 +85,9 @@ def measure(setting: PeerSetting | dict[str, object], episodes: int, purpose: Pu
             (setting.solver, setting.samples, setting.rounds, setting.assisted),
         )
     else:
-        settings = bundle.manifest.planner.changed({"search": setting})
-        planner, name = Planner(bundle, settings), (OURS, settings.search.samples, settings.search.rounds, False)
+        settings = bundle.manifest.planner.changed(setting)
+        solver = OURS if settings.shortcuts else OUR_SEARCH
+        planner, name = Planner(bundle, settings), (solver, settings.search.samples, settings.search.rounds, False)
     timed = _Timed(planner)
     with Rig(TASK, LocalLink({TASK.name: timed})) as rig:
         rig.evaluate(1, Purpose.TUNE)  # warms up
@@ -99,8 +101,8 @@ def measure(setting: PeerSetting | dict[str, object], episodes: int, purpose: Pu
         if plan.at_s < (math.inf if completion_s is None else completion_s)
     ]
     all_ms, working_ms = (1e3 * fmean(plan.cpu_s for plan in each) for each in (plans, working))
-    idle_share = fmean(plan.idle for plan in plans)
-    return Point(*name, all_ms, scores.success_rate, scores.throughput, scores.throughput_error, working_ms, idle_share)
+    budgets = {budget: count / len(plans) for budget, count in Counter(plan.budget for plan in plans).items()}
+    return Point(*name, all_ms, scores.success_rate, scores.throughput, scores.throughput_error, working_ms, budgets)
 
 
 def workers() -> ProcessPoolExecutor:

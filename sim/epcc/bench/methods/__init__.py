@@ -99,7 +99,10 @@ _WEIGHTS: dict[str, tuple[Callable[[SimTask], Path], ...]] = {
 
 
 def method_link(method: str, task: SimTask, folder: Path | None = None) -> Link:
-    """The method with its tuned settings, in this process, served under the task's name."""
+    """The method with its tuned settings, in this process, served under the task's name.
+
+    EPCC takes no shortcuts here: the study is of contouring control.
+    """
     from epcc.bench.imitation import imitation_link
     from epcc.models.bundle import load_bundle
     from epcc.planner.adaptive import planner_for
@@ -108,7 +111,8 @@ def method_link(method: str, task: SimTask, folder: Path | None = None) -> Link:
     if method == "dp":
         return imitation_link(task, folder)
     if method in SERVED:
-        return LocalLink({task.name: planner_for(load_bundle(folder or served_folder(method, task)))})
+        bundle = load_bundle(folder or served_folder(method, task))
+        return LocalLink({task.name: planner_for(bundle, {"shortcuts": False})})
     return LocalLink({task.name: method_module(method).controller(task, tuned_settings(method, task), folder)})
 
 

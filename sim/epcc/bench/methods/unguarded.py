@@ -9,12 +9,13 @@ from epcc.planner.problem import Plan, Problem
 
 
 class UnguardedPlanner(Planner):
-    """It ignores training's verdict, and never learns how wrong its predictions were. For simulators only."""
+    """It ignores training's verdict, takes no shortcuts, and never learns how wrong it was. For simulators only."""
 
     def __init__(self, bundle: Bundle, settings: PlannerSettings) -> None:
         if bundle.manifest.tables:
             raise ValueError("The ablations need a bundle for one table, and this one was trained with --tables.")
-        super().__init__(replace(bundle, manifest=bundle.manifest.model_copy(update={"fitness": None})), settings)
+        unjudged = replace(bundle, manifest=bundle.manifest.model_copy(update={"fitness": None}))
+        super().__init__(unjudged, settings.changed({"shortcuts": False}))
 
     def plan(self, problem: Problem) -> Plan:
         return super().plan(replace(problem, stretch=None))

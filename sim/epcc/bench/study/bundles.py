@@ -65,6 +65,7 @@ def train_bundle(cell: Cell, out: Path, demos: Path, recording: Path) -> None:
     started, task, shipped = time.process_time(), _task_file(cell.task), load_bundle(bundle_folder(cell.course))
     demonstrations = replace(task.read(demos), credit=shipped.manifest.data["demonstrations"].credit)
     play = task.read(recording).head(cell.play.steps)
+    task = task.model_copy(update={"planner": task.planner | {"shortcuts": False}})  # the study would not take them
     with working_beside(out, out.name, [demonstrations, play]) as work, redirect_stderr(StringIO()):  # no bars
         trained = train(task, demonstrations, play, _SEED, cell.play.effort, work=work, contours=shipped)
         notes = {"measured_pace": _speed(play) / _speed(demonstrations), "cpu_s": time.process_time() - started}

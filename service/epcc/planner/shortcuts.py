@@ -1,0 +1,45 @@
+"""Leaving the contour, where the pilot knows a quicker way to the demonstrations' end."""
+
+import numpy as np
+
+from epcc.data.episodes import Floats
+from epcc.models.pilot import Pilot
+from epcc.planner.cost import TERMS
+from epcc.planner.runtime import Graph
+from epcc.planner.search import blank_inputs
+from epcc.planner.stages import Stages
+
+_NEAR = 0.7  # radii of the destination. From there the contour finishes the task, as the demonstrations do.
+_LEFT = 0.8  # the most of the way that a shortcut may leave to go
+_FULL_PACE = 0.99
+
+
+class Shortcuts:
+    def __init__(self, stages: Stages, pilot: Pilot) -> None:
+        state, polyline, *_, limits = blank_inputs(stages)
+        self._graph = Graph(stages, stages.shortcut, state, polyline, limits, batched=True)
+        self._destination, self._metric = pilot.destination.numpy(), pilot.metric.square().numpy()
+        self._full_motion = _FULL_PACE * (stages.model.actions.play_motion * stages.model.actions.scale).numpy()
+
+    def __call__(self, state: Floats, polylines: Floats, limits: Floats) -> dict[int, tuple[Floats, dict[str, float]]]:
+        """By row, the plan (1, H, A) and cost terms of each robot that takes one. The rest need a search.
+
+        The pilot has only flown at full pace, so a robot that is limited or slowed keeps to the contour.
+        """
+        distances = self._distances(state)
+        [rows] = ((distances > _NEAR) & (limits[:, 2] >= self._full_motion).all(axis=1)).nonzero()
+        if not len(rows):
+            return {}
+        plans, terms, reached = self._graph(state[rows], polylines[rows], limits[rows])
+        taken = self._distances(reached) < np.maximum(_NEAR, _LEFT * distances[rows])
+        return {
+            row: (plan, dict(zip(TERMS, costs, strict=True)))
+            for row, plan, costs, takes in zip(rows.tolist(), plans, terms.tolist(), taken, strict=True)
+            if takes
+        }
+
+    def _distances(self, states: Floats) -> Floats:
+        """`Pilot.distance`, without the cost of a call into torch."""
+        gaps = states[:, : len(self._metric)] - self._destination
+        distances: Floats = np.sqrt(gaps * gaps @ self._metric)
+        return distances
