@@ -81,6 +81,10 @@ def test_a_shortcut_keeps_to_the_robots_bounds_and_is_not_taken_where_they_bar_i
     assert planner.plan(free(planner, limits=full._replace(high=np.float32([150, 200])))).budget == "full"
 
 
+def test_a_block_against_the_wall_is_left_to_the_contour(planner):
+    assert planner.plan(free(planner, np.float32([261, 306, 118.5, 485.8, 3.0]))).budget == "full"
+
+
 def test_a_shortcut_reports_its_cost_against_the_contour(planner):
     stages = planner.stages
     _, state, polyline = scenes(stages, 3)

@@ -36,6 +36,7 @@ class Pilot(StateNetwork):
         super().__init__(encoder, state_size, action_size, shape)
         self.destination = nn.Buffer(torch.zeros(encoder.size))  # (D,)
         self.metric = nn.Buffer(torch.zeros(encoder.size))  # (D,) 0 where the demonstrations end anyhow
+        self.region = nn.Buffer(torch.zeros(2, encoder.size))  # (2, D) the least and greatest latents that it takes on
 
     def distance(self, latents: Tensor) -> Tensor:
         """(..., D) → (...): from the destination, in its radius."""

@@ -17,11 +17,14 @@ _SETTLED = 0.25  # of a robot value's spread. One whose ends agree this well bel
 _CHORDS, _MOST_POINTS = 2000, 30_000
 _LEAST_GAP_S = 0.1
 _LEAST_EPISODES = 20
+_FRINGE = 0.004
+_ANYWHERE = 1e6
 
 
 class Destination(NamedTuple):
     latent: Tensor  # (D,)
     metric: Tensor  # (D,) in which its radius is 1
+    region: Tensor  # (2, D) low and high
 
 
 def find_destination(model: Model, demonstrations: Steps) -> Destination | None:
@@ -44,7 +47,17 @@ def find_destination(model: Model, demonstrations: Steps) -> Destination | None:
     if any(_go_round(model, demonstrations, latents, *aim) for aim in ((end, objects), (elsewhere, robot))):
         return None
     settled = (latents[episodes.ends - 1] - end).abs().quantile(_WITHIN, dim=0) < _SETTLED * latents.std(dim=0)
-    return Destination(end, (objects + robot * settled) / radius)
+    return Destination(end, (objects + robot * settled) / radius, object_region(model, latents, _FRINGE))
+
+
+def object_region(model: Model, latents: Tensor, fringe: float) -> Tensor:
+    """(2, D): where objects lie, but for a share of the steps at either end of each axis.
+
+    Out there, one may be against a wall, which a quick push would jam it into.
+    """
+    placed = torch.tensor([source.role == "object" and not source.angle for source in model.encoder.sources])
+    beyond = int(fringe * len(latents))
+    return latents.sort(dim=0).values[[beyond, -1 - beyond]].where(placed, torch.tensor([[-_ANYWHERE], [_ANYWHERE]]))
 
 
 def _go_round(model: Model, demonstrations: Steps, latents: Tensor, aims: Tensor, metric: Tensor) -> bool:

@@ -10,7 +10,7 @@ from torch.nn.functional import smooth_l1_loss
 from epcc.models.model import Model
 from epcc.models.pilot import Pilot, PilotShape, StateNetwork
 from epcc.models.settings import PlannerSettings
-from epcc.training.destination import find_destination
+from epcc.training.destination import find_destination, object_region
 from epcc.training.imagination import ImaginedRobots, action_limits, searched_states
 from epcc.training.optimise import optimise
 from epcc.training.steps import Steps
@@ -20,7 +20,8 @@ _UNROLL_S, _MOST_UNROLL = 0.4, 12
 _DISCOUNT_S, _LIFE_S = 2.0, 5.0  # an imagined robot starts over after about that life
 _TRACE = 0.8  # λ of the critic's targets
 _VALUE_UNIT, _MOST_VALUE = 10.0, 40.0
-_AWAY, _ASTRAY = 1.2, 1.2  # weights, for a second
+_AWAY, _ASTRAY = 1.2, 0.6  # weights, for a second
+_FRINGE = 0.02  # wider than the one that it leaves to the contour, so that it learns to keep clear of that
 _SMOOTHNESS = 0.003
 _OVERREACH = 0.02  # without it, a policy that is pressed against a limit gets no gradient, and stays there
 _TRIALS, _ARRIVALS = 48, 0.9
@@ -42,6 +43,7 @@ def add_pilot(
     pilot = Pilot(model.encoder, model.world.state_size, model.actions.size, shape)
     pilot.destination.copy_(destination.latent)
     pilot.metric.copy_(destination.metric)
+    pilot.region.copy_(destination.region)
     robots = ImaginedRobots(model, demonstrations, play)
     critic = StateNetwork(model.encoder, model.world.state_size, 1, shape)
     _train(model, pilot, critic, robots, _Range(model, demonstrations), steps)
@@ -50,18 +52,21 @@ def add_pilot(
 
 
 class _Range:
-    """The values that the demonstrations cover: of the latent, and of the absolute actions."""
+    """Of the latent and the absolute actions: what the demonstrations cover, less the objects' fringe."""
 
     def __init__(self, model: Model, demonstrations: Steps) -> None:
         self._world, self._space = model.world, model.actions
-        held = self._space.hold(self._space.encode(demonstrations.actions))
-        self._low, self._high = torch.cat([model.encoder(demonstrations.observed), held], dim=1).aminmax(dim=0)
+        latents = model.encoder(demonstrations.observed)
+        (low, high), region = latents.aminmax(dim=0), object_region(model, latents, _FRINGE)
+        least, most = self._space.hold(self._space.encode(demonstrations.actions)).aminmax(dim=0)
+        self._low = torch.cat([low.maximum(region[0]), least])
+        self._high = torch.cat([high.minimum(region[1]), most])
         self._units = torch.cat([model.generator.step, torch.ones(self._space.size)])
 
     def excess(self, state: Tensor) -> Tensor:
-        """(B, S) → (B,) how far beyond it a state is, in squared steps."""
+        """(B, S) → (B,) how far beyond it a state is, in steps."""
         values = torch.cat([self._world.latent(state), self._space.hold(self._world.last_action(state))], dim=1)
-        return ((values - values.clamp(self._low, self._high)) / self._units).square().sum(dim=1)
+        return ((values - values.clamp(self._low, self._high)) / self._units).abs().sum(dim=1)
 
 
 def _train(
@@ -91,7 +96,7 @@ def _train(
             states[-1].register_hook(_tame)  # type: ignore[no-untyped-call]
             # Flat within the destination, and nearly so far from it: what counts is arriving soon.
             away = pilot.distance(world.latent(states[-1])).pow(4).log1p()
-            astray = shown.excess(states[-1]).log1p()
+            astray = shown.excess(states[-1]).clamp(max=100)
             costs.append((_AWAY * away + _ASTRAY * astray) / rate_hz + _SMOOTHNESS * jerk)
         visited = torch.stack(states[:-1]).detach()
         total = target = _VALUE_UNIT * steady(states[-1])[:, 0]

@@ -19,6 +19,7 @@ class Shortcuts:
         state, polyline, *_, limits = blank_inputs(stages)
         self._graph = Graph(stages, stages.shortcut, state, polyline, limits, batched=True)
         self._destination, self._metric = pilot.destination.numpy(), pilot.metric.square().numpy()
+        self._low, self._high = pilot.region.numpy()
         self._full_motion = _FULL_PACE * (stages.model.actions.play_motion * stages.model.actions.scale).numpy()
 
     def __call__(self, state: Floats, polylines: Floats, limits: Floats) -> dict[int, tuple[Floats, dict[str, float]]]:
@@ -26,8 +27,9 @@ class Shortcuts:
 
         The pilot has only flown at full pace, so a robot that is limited or slowed keeps to the contour.
         """
-        distances = self._distances(state)
-        [rows] = ((distances > _NEAR) & (limits[:, 2] >= self._full_motion).all(axis=1)).nonzero()
+        latents = state[:, : len(self._metric)]
+        distances, inside = self._distances(latents), ((latents >= self._low) & (latents <= self._high)).all(axis=1)
+        [rows] = ((distances > _NEAR) & inside & (limits[:, 2] >= self._full_motion).all(axis=1)).nonzero()
         if not len(rows):
             return {}
         plans, terms, reached = self._graph(state[rows], polylines[rows], limits[rows])
@@ -38,8 +40,8 @@ class Shortcuts:
             if takes
         }
 
-    def _distances(self, states: Floats) -> Floats:
+    def _distances(self, latents: Floats) -> Floats:
         """`Pilot.distance`, without the cost of a call into torch."""
-        gaps = states[:, : len(self._metric)] - self._destination
+        gaps = latents - self._destination
         distances: Floats = np.sqrt(gaps * gaps @ self._metric)
         return distances

@@ -65,7 +65,7 @@ class Stages(nn.Module):
         return plans, self.cost.terms(track, costs, ranking[:, :1])
 
     def shortcut(self, state: Tensor, polyline: Tensor, limits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The pilot's plan (B, 1, H, A), its cost terms against the contour (B, 3), and the state (B, S) it ends in."""
+        """The pilot's plan (B, 1, H, A), its cost terms against the contour (B, 3), and its last latent (B, D)."""
         world, space, pilot = self.model.world, self.model.actions, self.model.pilot
         assert pilot, "only a model with a pilot takes shortcuts"
         low, high, max_motion = limits.unbind(dim=1)
@@ -77,7 +77,7 @@ class Stages(nn.Module):
         track, rows = self.cost.track(polyline), torch.cat(actions[1:], dim=1)
         costs = self.cost.of_rollouts(track, 1, state, rows, states[1:], None)
         terms = self.cost.terms(track, costs, torch.zeros_like(costs.total, dtype=torch.long))
-        return space.decode(rows.reshape(-1, 1, self.horizon, space.size)), terms, states[-1]
+        return space.decode(rows.reshape(-1, 1, self.horizon, space.size)), terms, world.latent(states[-1])
 
     def predict(self, state: Tensor, plans: Tensor) -> Tensor:
         """One robot's state (1, S) and plans (E, H, A) → the observed values after each action (E, H, O)."""

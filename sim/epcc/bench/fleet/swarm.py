@@ -54,12 +54,15 @@ class Swarm:
         self._thread.start()
 
     def __enter__(self) -> Self:
+        gc.collect()
+        gc.freeze()  # or a full collection here would look like a slow server
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closed = True
         self._thread.join()
         self.dismiss(list(self.members))
+        gc.unfreeze()
 
     def add(self, count: int, audited: bool = False, repeatable: bool = False) -> None:
         """Simulated Push-T robots, whose starts never repeat."""
@@ -95,12 +98,10 @@ class Swarm:
 
     def measure(self, during: Callable[[], object]) -> Stretch:
         """Scores the cycles that are under way at any time while `during` runs."""
-        gc.freeze()  # or collections here would look like a slow server
         self.network.traffic = traffic = Traffic()
         began, firsts = time.monotonic(), {member: max(0, len(member.cycles) - 1) for member in self.members}
         during()
         self.network.traffic, seconds = Traffic(), time.monotonic() - began
-        gc.unfreeze()
         cycles = [cycle for member in self.members for cycle in member.cycles[firsts.get(member, 0) :]]
         deadline = time.monotonic() + _GRACE_S
         while time.monotonic() < deadline and not all(cycle.over for cycle in cycles):
