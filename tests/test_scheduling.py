@@ -69,9 +69,11 @@ def test_the_earliest_deadline_goes_first_and_adaptive_queries_go_together(plann
 
 
 def test_the_budget_shrinks_only_for_adaptive_robots_that_would_be_late(planners, monkeypatch):
-    answers, batches = served(planners["pusht"], monkeypatch, [(0, 1, True, STATE), (0.001, 1, False, STATE)])
-    assert batches == [([1], True), ([2], False)]
-    assert [answer.chunk.lean for answer in answers] == [True, False]
+    at_the_wall = np.float32([261, 306, 118, 486, 3])  # where there is no shortcut, which needs no search to cut
+    jobs = [(0, 1, True, at_the_wall), (0.001, 1, False, at_the_wall), (0.002, 1, True, STATE)]
+    answers, batches = served(planners["pusht"], monkeypatch, jobs)
+    assert batches == [([1, 3], True), ([2], False)]
+    assert [answer.chunk.lean for answer in answers] == [True, False, False]
 
 
 def test_a_bad_query_spoils_nothing_else_in_its_batch(planners, monkeypatch):

@@ -111,13 +111,13 @@ def train(
             knows_play=bool(play_source),
             progress=imagined_progress(model, settings, shown),
         )
-        if play_source:
+        known = [] if play_source else [NO_PLAY]
+        if earlier and not play:
+            known.append(inherited_finding(model, earlier))
+        fitness = judge(evidence, *known)
+        if fitness.verdict == "fit":  # at a capped pace there are no shortcuts
             with (work / "pilot").checkpoints():
                 add_pilot(model, task.shape.pilot or PilotShape(), settings, shown, lessons, steps(_PILOT_STEPS))
-    known = [] if play_source else [NO_PLAY]
-    if earlier and not play:
-        known.append(inherited_finding(model, earlier))
-    fitness = judge(evidence, *known)
     manifest = Manifest(
         task=model.task,
         shape=model.shape,

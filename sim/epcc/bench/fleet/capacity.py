@@ -14,7 +14,7 @@ from epcc.bench.trials import Faults, Rig
 from epcc.client.link import GrpcLink
 
 MAX_P99_MS, MAX_HELD, MIN_THROUGHPUT = 50, 0.001, 0.9
-PEER_ROUNDS = (3, 2, 1)  # 3 is the cheapest that equals our throughput; fewer may pass here, as our lean budget does
+PEER_ROUNDS = (3, 2, 1)  # each that keeps MIN_THROUGHPUT of ours gets its turn
 _LONE_EPISODES = 200
 _STEP = 1.2
 
