@@ -56,17 +56,18 @@ def searcher(bundle):
     return Planner(bundle, bundle.manifest.planner.changed({"shortcuts": False}))
 
 
-def test_only_a_robot_at_full_pace_and_far_from_the_end_takes_a_shortcut(planner, searcher):
+def test_only_a_well_predicted_robot_at_full_pace_and_far_from_the_end_takes_a_shortcut(planner, searcher):
     full = free(planner).limits
     problems = [
         free(planner),
         free(planner, DONE),
         free(planner, limits=full._replace(max_motion=0.9 * full.max_motion)),
-        free(planner, misfit=Misfit((0.0, 1.5))),
+        free(planner, misfit=Misfit((1.5, 0.0))),
+        free(planner, misfit=Misfit((0.0, 0.2))),
         free(planner, STATE + 9),
     ]
     together = planner.plan_together(problems)
-    assert [plan.budget for plan in together] == ["shortcut", "lean", "full", "full", "shortcut"]
+    assert [plan.budget for plan in together] == ["shortcut", "lean", "full", "full", "full", "shortcut"]
     for problem, plan in zip(problems, together, strict=True):
         alone = (planner if plan.budget == "shortcut" else searcher).plan(problem)
         np.testing.assert_allclose(plan.actions, alone.actions, atol=0.05)

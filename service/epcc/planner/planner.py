@@ -112,8 +112,9 @@ class Planner:
         reaches = self._ending.reach(state[:, : polylines.shape[2]], polylines)
         drawn = time.perf_counter()
         limits = np.array([self._guard.limit(misfit, problem.limits) for problem, misfit, _ in reviewed])
+        misfits = [misfit for _, misfit, _ in reviewed]
         given = (state, polylines, self._warm_starts(problems), limits)
-        shortcuts = self._shortcuts(state, polylines, limits) if self._shortcuts else {}
+        shortcuts = self._shortcuts(state, polylines, limits, misfits) if self._shortcuts else {}
         leans = {row: lean or reach.idle for row, reach in enumerate(reaches) if row not in shortcuts}
         solved = shortcuts | self._solve_each(given, randoms, leans)
         stamps = {"advance": advanced - started, "contour": drawn - advanced, "solve": time.perf_counter() - drawn}

@@ -1,10 +1,13 @@
 """Leaving the contour, where the pilot knows a quicker way to the demonstrations' end."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from epcc.data.episodes import Floats
 from epcc.models.pilot import Pilot
 from epcc.planner.cost import TERMS
+from epcc.planner.problem import Misfit
 from epcc.planner.runtime import Graph
 from epcc.planner.search import blank_inputs
 from epcc.planner.stages import Stages
@@ -12,6 +15,7 @@ from epcc.planner.stages import Stages
 _NEAR = 0.7  # radii of the destination. From there the contour finishes the task, as the demonstrations do.
 _LEFT = 0.8  # the most of the way that a shortcut may leave to go
 _FULL_PACE = 0.99
+_MISFIT_S = 0.1  # of the objects. The pilot leans on the model more than a contour does, and loses where it is wrong.
 
 
 class Shortcuts:
@@ -22,14 +26,17 @@ class Shortcuts:
         self._low, self._high = pilot.region.numpy()
         self._full_motion = _FULL_PACE * (stages.model.actions.play_motion * stages.model.actions.scale).numpy()
 
-    def __call__(self, state: Floats, polylines: Floats, limits: Floats) -> dict[int, tuple[Floats, dict[str, float]]]:
+    def __call__(
+        self, state: Floats, polylines: Floats, limits: Floats, misfits: Sequence[Misfit]
+    ) -> dict[int, tuple[Floats, dict[str, float]]]:
         """By row, the plan (1, H, A) and cost terms of each robot that takes one. The rest need a search.
 
         The pilot has only flown at full pace, so a robot that is limited or slowed keeps to the contour.
         """
         latents = state[:, : len(self._metric)]
         distances, inside = self._distances(latents), ((latents >= self._low) & (latents <= self._high)).all(axis=1)
-        [rows] = ((distances > _NEAR) & inside & (limits[:, 2] >= self._full_motion).all(axis=1)).nonzero()
+        predictable = [misfit.seconds[1] < _MISFIT_S for misfit in misfits]
+        [rows] = ((distances > _NEAR) & inside & predictable & (limits[:, 2] >= self._full_motion).all(axis=1)).nonzero()
         if not len(rows):
             return {}
         plans, terms, reached = self._graph(state[rows], polylines[rows], limits[rows])
