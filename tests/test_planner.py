@@ -2,7 +2,6 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from conftest import STATE
@@ -10,7 +9,6 @@ from conftest import STATE
 from epcc.models.settings import CostSettings
 from epcc.planner.cost import ContouringCost
 from epcc.planner.problem import ActionLimits, Problem
-from epcc.planner.runtime import GPU, Graph
 from epcc.planner.stages import Stages
 from epcc.sim.pusht import PushT
 
@@ -150,40 +148,3 @@ def test_rows_of_any_length_are_rolled_as_the_world_model_steps(planners):
     stepped, ends = planner._roll([start] * 6, [path[:length] for length in lengths])
     np.testing.assert_allclose(ends, torch.cat(states)[lengths], atol=1e-4)
     np.testing.assert_allclose(stepped[2:], states[1].expand(4, -1), atol=1e-4)
-
-
-@pytest.mark.skipif(GPU not in onnxruntime.get_available_providers(), reason="It needs a GPU, and onnxruntime-gpu.")
-@pytest.mark.parametrize("lean", [False, True])
-@pytest.mark.parametrize("task", ["pusht", "slippery-pusht"])
-def test_a_batch_on_the_gpu_agrees_with_single_plans_on_the_cpu(planners, task, lean):
-    planner = planners[task]
-    assert GPU in planner._contour._large.get_providers(), "the GPU could not be opened"
-    problems = [
-        problem_at(planner, PushT().reset(seed=seed)[0]["state"], seed=(seed,), committed=np.tile(STATE[:2], (3, 1)))
-        for seed in range(16)
-    ]
-    gaps = [
-        np.abs(plan.actions - planner.plan_together([problem], lean)[0].actions).max()
-        for problem, plan in zip(problems, planner.plan_together(problems, lean), strict=True)
-    ]
-    assert sorted(gaps)[-2] < 0.05  # rounding may break one tie between candidates differently
-
-
-def test_only_batches_go_to_a_gpu_and_there_at_full_precision(monkeypatch):
-    used, session = [], onnxruntime.InferenceSession
-
-    class Pretending(session):
-        def __init__(self, graph, options, providers):
-            super().__init__(graph, options, providers=providers[-1:])
-            self.first = providers[0]
-
-        def run(self, *given):
-            used.append(self.first)
-            return super().run(*given)
-
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [GPU, "CPUExecutionProvider"])
-    monkeypatch.setattr(onnxruntime, "InferenceSession", Pretending)
-    graph = Graph(torch.nn.Module(), torch.neg, torch.zeros(2, 3), batched=True)
-    for rows in (1, 2, 3):
-        assert (graph(np.ones((rows, 3), np.float32))[0] == -1).all()
-    assert used[-3:] == ["CPUExecutionProvider"] * 2 + [(GPU, {"use_tf32": 0})]

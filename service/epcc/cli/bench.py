@@ -28,6 +28,7 @@ _BENCHMARKS: dict[str, tuple[str, str, dict[str, float]]] = {
         "a plan's time from pixels, decoding included, beside one from state",
         {"episodes": 20},
     ),
+    "gpu": ("gpu_bench", "plans a second and latency on an NVIDIA GPU, beside one core", {"episodes": 50}),
     "fleet": ("fleet.capacity", "the most robots that one core holds, beside a peer's solver", {"seconds": 8}),
     "sizing": (
         "fleet.sizing",

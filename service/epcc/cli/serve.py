@@ -25,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     capacity = parser.add_argument_group("capacity")
     capacity.add_argument("--workers", type=between(int, 1, 256), metavar="N", help="default: one a core")
     capacity.add_argument("--max-streams", type=between(int, 1), metavar="N", help="default: from measured cost")
+    capacity.add_argument("--gpu", action="store_true", help="plan batches on an NVIDIA GPU where that is quicker")
     cache = capacity.add_mutually_exclusive_group()
     cache.add_argument("--redis", metavar="URL", help="share contours; EPCC_REDIS_PASSWORD holds any password")
     cache.add_argument("--no-cache", action="store_true", help="make every contour afresh")
@@ -43,6 +44,7 @@ def run(options: Namespace) -> None:
     import asyncio
     import os
 
+    from epcc.planner.gpu import require_gpu
     from epcc.service import logs
     from epcc.service.contours import ContourCache
     from epcc.service.fleet import Fleet
@@ -55,6 +57,8 @@ def run(options: Namespace) -> None:
 
     if options.until_stdin_closes:
         stop_when_stdin_closes()
+    if options.gpu:
+        require_gpu()
     logs.configure(options.log_level)
     tls = Tls(options.tls_cert, options.tls_key, options.tls_client_ca) if options.tls_cert else None
     # A robot's certificate alone never makes it an administrator.
@@ -66,10 +70,10 @@ def run(options: Namespace) -> None:
     if options.kubernetes:
         from epcc.service.kubernetes import follow_cluster
 
-        registry = Registry(Shelf(options.models), changes)
+        registry = Registry(Shelf(options.models), changes, options.gpu)
         follow_cluster(registry, options.kubernetes)
     else:
-        registry = load_registry(options.models, options.task, changes)
+        registry = load_registry(options.models, options.task, changes, options.gpu)
         follow_shelf(registry, options.task)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     fleet = Fleet(registry, Scheduler(options.workers or cores, contours), rights, options.max_streams)

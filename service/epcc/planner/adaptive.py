@@ -43,6 +43,10 @@ class AdaptivePlanner(Planner):
         # Until an object has moved, a slippery table is the safe guess: it makes the first push a gentle one.
         self._prior = 0.01 * np.abs(np.arange(len(tables)) - 2 * len(tables) // 3)
 
+    def use_gpu(self, batch: int) -> None:
+        for planner in self._planners:
+            Planner.use_gpu(planner, batch)
+
     def plan_together(
         self, problems: Sequence[Problem], lean: bool = False, store: ContourStore | None = None
     ) -> list[Plan]:

@@ -60,6 +60,12 @@ class Planner:
         racing = settings.shortcuts and settings.cost.kind == "racing"
         self._shortcuts = Shortcuts(stages, model.pilot) if racing and model.pilot else None
 
+    def use_gpu(self, batch: int) -> None:
+        """Moves the heavy stages of `plan_together` to the GPU, where that is quicker for `batch` robots or fewer."""
+        self._contour.use_gpu(batch)
+        for solver in filter(None, (*self._searches.values(), self._shortcuts)):
+            solver.graph.use_gpu(batch)
+
     def encode(self, observed: Floats) -> Floats:
         return self._encode(observed)[0]
 

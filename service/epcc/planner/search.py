@@ -40,7 +40,7 @@ def blank_inputs(stages: Stages) -> list[torch.Tensor]:
 class Search:
     def __init__(self, stages: Stages) -> None:
         self._noise_shape = stages.solver.noise_shape
-        self._graph = Graph(stages, stages.solve, *blank_inputs(stages), batched=True)
+        self.graph = Graph(stages, stages.solve, *blank_inputs(stages), batched=True)
 
     def __call__(
         self,
@@ -50,5 +50,5 @@ class Search:
         limits: Floats,
         randoms: Sequence[np.random.Generator],
     ) -> tuple[Floats, list[dict[str, float]]]:
-        plans, terms = self._graph(state, polylines, warm_starts, normal(randoms, self._noise_shape), limits)
+        plans, terms = self.graph(state, polylines, warm_starts, normal(randoms, self._noise_shape), limits)
         return plans, [dict(zip(TERMS, row, strict=True)) for row in terms.tolist()]

@@ -21,7 +21,7 @@ _MISFIT_S = 0.1  # of the objects. The pilot leans on the model more than a cont
 class Shortcuts:
     def __init__(self, stages: Stages, pilot: Pilot) -> None:
         state, polyline, *_, limits = blank_inputs(stages)
-        self._graph = Graph(stages, stages.shortcut, state, polyline, limits, batched=True)
+        self.graph = Graph(stages, stages.shortcut, state, polyline, limits, batched=True)
         self._destination, self._metric = pilot.destination.numpy(), pilot.metric.square().numpy()
         self._low, self._high = pilot.region.numpy()
         self._full_motion = _FULL_PACE * (stages.model.actions.play_motion * stages.model.actions.scale).numpy()
@@ -36,10 +36,12 @@ class Shortcuts:
         latents = state[:, : len(self._metric)]
         distances, inside = self._distances(latents), ((latents >= self._low) & (latents <= self._high)).all(axis=1)
         predictable = [misfit.seconds[1] < _MISFIT_S for misfit in misfits]
-        [rows] = ((distances > _NEAR) & inside & predictable & (limits[:, 2] >= self._full_motion).all(axis=1)).nonzero()
+        [rows] = (
+            (distances > _NEAR) & inside & predictable & (limits[:, 2] >= self._full_motion).all(axis=1)
+        ).nonzero()
         if not len(rows):
             return {}
-        plans, terms, reached = self._graph(state[rows], polylines[rows], limits[rows])
+        plans, terms, reached = self.graph(state[rows], polylines[rows], limits[rows])
         taken = self._distances(reached) < np.maximum(_NEAR, _LEFT * distances[rows])
         return {
             row: (plan, dict(zip(TERMS, costs, strict=True)))

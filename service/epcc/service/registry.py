@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from grpc import StatusCode
 
+from epcc.models.bundle import Bundle
 from epcc.models.folder import BundleError
 from epcc.models.task import TaskSpec
 from epcc.planner.adaptive import planner_for
@@ -20,6 +21,7 @@ from epcc.planner.planner import Planner
 from epcc.service.conversation import unknown_task
 from epcc.service.logs import fault
 from epcc.service.routes import Route
+from epcc.service.scheduler import MAX_BATCH
 from epcc.service.shelf import Shelf, shown
 from epcc.v1 import planner_pb2 as pb
 from epcc.v1.errors import PlannerError, quote
@@ -61,8 +63,8 @@ class _Loaded(NamedTuple):
 
 
 class Registry:
-    def __init__(self, shelf: Shelf, changes: Changes | None = None) -> None:
-        self.shelf, self._changes = shelf, changes or {}
+    def __init__(self, shelf: Shelf, changes: Changes | None = None, gpu: bool = False) -> None:
+        self.shelf, self._changes, self._gpu = shelf, changes or {}, gpu
         self.offers: Mapping[str, Offer] = {}  # replaced whole, so it is read without a lock
         self.errors: Mapping[str, str] = {}  # by task, why its route is not in force
         self.serving = False  # then exporting is left to another process, because it holds the GIL for seconds
@@ -129,19 +131,19 @@ class Registry:
         known = {digest: planner for offer in self.offers.values() for digest, planner in offer.versions.items()}
         if bundle.digest in known:  # as on rolling back
             return known[bundle.digest]
-        if not self.serving:
-            return planner_for(bundle, self._changes)
-        # Not an executor, whose process would outlive a killed server and hold up a stopping one.
-        with multiprocessing.get_context("spawn").Pool(1, os.nice, (5,)) as child:
-            exported = child.apply_async(_pickled, (pickle.dumps(bundle), self._changes)).get(_EXPORT_S)
-        planner: Planner = pickle.loads(exported)
-        _log.info("Loaded a model", extra={"location": shown(location), "digest": planner.profile.digest})
+        planner = (_exported_elsewhere if self.serving else planner_for)(bundle, self._changes)
+        if self._gpu:
+            planner.use_gpu(MAX_BATCH)
+        if self.serving:
+            _log.info("Loaded a model", extra={"location": shown(location), "digest": planner.profile.digest})
         return planner
 
 
-def load_registry(models: Path | str | None, only: str | None = None, changes: Changes | None = None) -> Registry:
+def load_registry(
+    models: Path | str | None, only: str | None = None, changes: Changes | None = None, gpu: bool = False
+) -> Registry:
     """With every route of a shelf in force, or the one named `only`."""
-    registry = Registry(Shelf(models), changes)
+    registry = Registry(Shelf(models), changes, gpu)
     for error in registry.apply(shelf_routes(registry.shelf, only)).values():
         raise BundleError(error)
     return registry
@@ -161,6 +163,13 @@ def shelf_routes(shelf: Shelf, only: str | None) -> dict[str, Route]:
 def cause(error: Exception) -> str:
     """Only our own messages are sure to hold no secret."""
     return str(error) if isinstance(error, BundleError) else fault(error)
+
+
+def _exported_elsewhere(bundle: Bundle, changes: Changes) -> Planner:
+    # Not an executor, whose process would outlive a killed server and hold up a stopping one.
+    with multiprocessing.get_context("spawn").Pool(1, os.nice, (5,)) as child:
+        planner: Planner = pickle.loads(child.apply_async(_pickled, (pickle.dumps(bundle), changes)).get(_EXPORT_S))
+    return planner
 
 
 def _pickled(bundle: bytes, changes: Changes) -> bytes:

@@ -16,7 +16,7 @@ from epcc.service.conversation import Conversation, Turn, encode_together
 from epcc.service.load import Costs
 from epcc.v1 import planner_pb2 as pb
 
-_MAX_BATCH = 16
+MAX_BATCH = 16
 _PROMPT_S = 0.012  # a real-time query is answered within about this, if the lean budget can do it
 
 Outcome = pb.PlanResponse | Exception
@@ -35,7 +35,7 @@ class Job:
 
 
 class Scheduler:
-    def __init__(self, workers: int, contours: ContourStore | None, max_batch: int = _MAX_BATCH) -> None:
+    def __init__(self, workers: int, contours: ContourStore | None, max_batch: int = MAX_BATCH) -> None:
         self.costs = Costs(workers)
         self._workers, self._contours, self._max_batch = workers, contours, max_batch
         self._queue: list[Job] = []
