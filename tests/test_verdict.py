@@ -12,7 +12,6 @@ from epcc.data.episodes import DataError, Episodes
 from epcc.data.replay import write_replay
 from epcc.models.bundle import PRETRAINED, Bundle, load_bundle
 from epcc.training.evidence import Band, Evidence
-from epcc.training.generator import train_generator
 from epcc.training.pipeline import train
 from epcc.training.steps import interleaved
 from epcc.training.task_file import read_task_file
@@ -29,11 +28,11 @@ def one_process(monkeypatch):
     """Starting a second one would take most of each test's time."""
 
     @contextmanager
-    def first(model, demonstrations, steps, *_):
-        train_generator(model, demonstrations, steps)
+    def first(name, network, train, *_):
+        train()
         yield
 
-    monkeypatch.setattr("epcc.training.pipeline.generator_training", first)
+    monkeypatch.setattr("epcc.training.pipeline.on_second_core", first)
     monkeypatch.setattr("epcc.training.imagination._SPAN_S", 1.0)
 
 

@@ -10,7 +10,7 @@ from torch.nn.functional import smooth_l1_loss
 from epcc.models.model import Model
 from epcc.models.pilot import Pilot, PilotShape, StateNetwork
 from epcc.models.settings import PlannerSettings
-from epcc.training.destination import find_destination, object_region
+from epcc.training.destination import Destination, find_destination, object_region
 from epcc.training.imagination import ImaginedRobots, action_limits, searched_states
 from epcc.training.optimise import optimise
 from epcc.training.steps import Steps
@@ -28,27 +28,43 @@ _TRIALS, _ARRIVALS = 48, 0.9
 _MOST_TIME = 0.85  # of the search's. Imagination flatters the pilot, which was trained there.
 
 
-def add_pilot(
-    model: Model, shape: PilotShape, settings: PlannerSettings, demonstrations: Steps, play: Steps, steps: int
-) -> None:
-    """Only where shortcuts are safe to take, and only if it then beats the contour in imagination.
+class Trainee:
+    """A pilot that is not yet part of its model."""
+
+    def __init__(
+        self, model: Model, shape: PilotShape, destination: Destination, demonstrations: Steps, play: Steps
+    ) -> None:
+        self._model, self._shape = model, shape
+        self.pilot = Pilot(model.encoder, model.world.state_size, model.actions.size, shape)
+        self.pilot.destination.copy_(destination.latent)
+        self.pilot.metric.copy_(destination.metric)
+        self.pilot.region.copy_(destination.region)
+        self._robots, self._range = ImaginedRobots(model, demonstrations, play), _Range(model, demonstrations)
+        self._trial_steps = round(demonstrations.episodes.lengths.mean() / 2)
+
+    def train(self, steps: int) -> None:
+        critic = StateNetwork(self._model.encoder, self._model.world.state_size, 1, self._shape)
+        _train(self._model, self.pilot, critic, self._robots, self._range, steps)
+
+    def join_if_quicker(self, settings: PlannerSettings) -> None:
+        """Than the contour, in imagination."""
+        model, pilot = self._model, self.pilot.requires_grad_(False).eval()
+        if _beats_the_contour(model, pilot, settings, self._robots, self._trial_steps):
+            model.pilot, model.shape = pilot, model.shape.model_copy(update={"pilot": self._shape})
+
+
+def trainee_for(
+    model: Model, shape: PilotShape, settings: PlannerSettings, demonstrations: Steps, play: Steps
+) -> Trainee | None:
+    """Only where shortcuts are safe to take.
 
     A grasp or a coasting object forgives too little: there, a pilot's gambles on the world model's errors cost more
     than they save.
     """
     if not settings.shortcuts or model.task.grips or model.world.tables or settings.cost.coasting_steps:
-        return
-    if not (destination := find_destination(model, demonstrations)):
-        return
-    pilot = Pilot(model.encoder, model.world.state_size, model.actions.size, shape)
-    pilot.destination.copy_(destination.latent)
-    pilot.metric.copy_(destination.metric)
-    pilot.region.copy_(destination.region)
-    robots = ImaginedRobots(model, demonstrations, play)
-    critic = StateNetwork(model.encoder, model.world.state_size, 1, shape)
-    _train(model, pilot, critic, robots, _Range(model, demonstrations), steps)
-    if _beats_the_contour(model, pilot, settings, robots, round(demonstrations.episodes.lengths.mean() / 2)):
-        model.pilot, model.shape = pilot, model.shape.model_copy(update={"pilot": shape})
+        return None
+    destination = find_destination(model, demonstrations)
+    return Trainee(model, shape, destination, demonstrations, play) if destination else None
 
 
 class _Range:
@@ -113,7 +129,7 @@ def _train(
     for frozen in (model, steady):
         frozen.train()  # they, too, run in the faster precision
     networks = nn.ModuleList([pilot, critic])
-    optimise(networks, loss, steps, "Pilot", rate=0.01, carried=[robots, *steady.parameters()])
+    optimise(networks, loss, steps, "Pilot", rate=0.01, line=1, carried=[robots, *steady.parameters()])
     model.eval()
 
 

@@ -1,8 +1,9 @@
 """From recordings to a model and its manifest."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,12 +17,13 @@ from epcc.models.pilot import PilotShape
 from epcc.models.vision import Eyes
 from epcc.training.defaults import default_settings
 from epcc.training.evidence import Evidence, any_clips, gather_evidence, held_out_clips
+from epcc.training.generator import train_generator
 from epcc.training.imagination import imagined_progress
 from epcc.training.optimise import repeatable, scaled
-from epcc.training.pilot import add_pilot
+from epcc.training.pilot import trainee_for
 from epcc.training.proposal import train_proposal
 from epcc.training.reuse import inherited_finding, restore_play_motion, reused_model, with_contours_of
-from epcc.training.second_core import generator_training
+from epcc.training.second_core import on_second_core
 from epcc.training.steps import Steps, interleaved, read_steps, source_of
 from epcc.training.tables import kinds_of_table, likeliest_table, numbered, with_retentions
 from epcc.training.task_file import TaskFile
@@ -92,7 +94,8 @@ def train(
         _keep_to_needed_actions(model, shown)
         held_out = Clips(model, lessons, held_out=True)
 
-        drawing = generator_training(model, shown, steps(_GENERATOR_STEPS), seed, work / "generator")
+        draw = partial(train_generator, model, shown, steps(_GENERATOR_STEPS))
+        drawing = on_second_core("contour generator", model.generator, draw, seed, work / "generator")
         with nullcontext() if contours else drawing:
             tables = _tables_of(earlier) if earlier else _learn_world(model, lessons, bool(play), effort, work)
         tables = tuple(Table(retention=one.retention, planner=one.planner.changed(task.planner)) for one in tables)
@@ -101,7 +104,12 @@ def train(
         errors, changes = prediction_errors(model, held_out)
         play_source = earlier.manifest.data.get("play") if earlier else play and source_of(play)
         known_steps = (play_source or source_of(demonstrations)).steps
-        with (work / "proposal").checkpoints():
+        pilot_shape = task.shape.pilot or PilotShape()
+        trainee = trainee_for(model, pilot_shape, settings, shown, lessons) if play_source else None
+        with ExitStack() as meanwhile, (work / "proposal").checkpoints():
+            if trainee:
+                fly = partial(trainee.train, steps(_PILOT_STEPS))
+                meanwhile.enter_context(on_second_core("pilot", trainee.pilot, fly, seed, work / "pilot"))
             train_proposal(model, tables, shown, lessons, _sparing(effort, scarcity(known_steps))(_PROPOSAL_STEPS))
 
         evidence = gather_evidence(
@@ -115,9 +123,8 @@ def train(
         if earlier and not play:
             known.append(inherited_finding(model, earlier))
         fitness = judge(evidence, *known)
-        if fitness.verdict == "fit":  # at a capped pace there are no shortcuts
-            with (work / "pilot").checkpoints():
-                add_pilot(model, task.shape.pilot or PilotShape(), settings, shown, lessons, steps(_PILOT_STEPS))
+        if trainee and fitness.verdict == "fit":  # at a capped pace there are no shortcuts
+            trainee.join_if_quicker(settings)
     manifest = Manifest(
         task=model.task,
         shape=model.shape,

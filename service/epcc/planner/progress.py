@@ -42,7 +42,9 @@ class _BestBefore(torch.autograd.Function):
 
     @staticmethod
     def forward(sums: Tensor, reach: int) -> Tensor:
-        return max_pool2d(pad(sums, (0, 0, reach, 0), value=-torch.inf), (reach + 1, 1), stride=1)
+        padded = pad(sums, (0, 0, reach, 0), value=-torch.inf)
+        # Only in this layout does torch pool many robots at once.
+        return max_pool2d(padded.contiguous(memory_format=torch.channels_last), (reach + 1, 1), stride=1)
 
     @staticmethod
     def setup_context(*_: Any) -> None:
