@@ -1,5 +1,6 @@
 """Which batches go to a GPU and, on a machine that has one, that it plans as the CPU does."""
 
+import copy
 import pickle
 import shutil
 import time
@@ -8,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from epcc.bench import gpu_bench
 from epcc.bench.fleet.swarm import Swarm
@@ -81,6 +84,27 @@ def test_asking_for_a_gpu_that_is_not_there_names_the_cause(monkeypatch, capsys,
     monkeypatch.setattr(torch.version, "cuda", None)
     assert main(command) == 1
     assert "was built without CUDA" in capsys.readouterr().err
+
+
+class OnDeviceOnly(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, _, arguments=(), keywords=None):
+        assert all(leaf.is_meta for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor)), operation
+        return operation(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("task", ["pusht", "cube", "any-table"])
+def test_the_stages_need_nothing_from_the_host_so_a_cuda_graph_can_hold_them(monkeypatch, task):
+    """torch's meta device has no values, so reading one back fails there too."""
+    given = []
+    monkeypatch.setattr(runtime, "GpuGraph", lambda stage, examples, _: given.append((stage, examples)))
+    monkeypatch.setattr(runtime.timeit, "repeat", lambda *_, **__: [1])
+    pickle.loads(pickle.dumps(planner_for(load_bundle(PRETRAINED / task)))).use_gpu(16)
+    assert len(given) >= 3
+    for stage, examples in given[:4]:
+        moved = copy.deepcopy(stage).to("meta")
+        inputs = [torch.from_numpy(example[:1].repeat(16, axis=0)).to("meta") for example in examples]
+        with torch.no_grad(), OnDeviceOnly():
+            assert {len(result) for result in tree_leaves(moved(*inputs))} == {16}
 
 
 @needs_gpu

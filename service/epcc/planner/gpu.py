@@ -3,6 +3,7 @@
 import copy
 import threading
 from collections.abc import Sequence
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -11,7 +12,10 @@ from torch import Tensor, nn
 from epcc.data.episodes import Floats
 from epcc.data.frames import Pixels
 
-_TURN = threading.Lock()  # graphs share cuBLAS's workspace, so no two may run at once
+# All graphs share one pool of memory, so no two may run at once. With a pool each, freeing one graph could free the
+# cuBLAS workspace that the others use (pytorch/pytorch#193402).
+_TURN = threading.Lock()
+_LIVING = WeakSet[torch.cuda.CUDAGraph]()
 
 
 def require_gpu() -> None:
@@ -32,11 +36,12 @@ class GpuGraph:
             inputs = [torch.from_numpy(example[:1].repeat(rows, axis=0)).pin_memory() for example in examples]
             # Libraries set themselves up in a first run, which cannot be recorded.
             outputs = [result.cpu().pin_memory() for result in self._run(inputs)]
-            self._graph = torch.cuda.CUDAGraph()
+            self._graph, other = torch.cuda.CUDAGraph(), next(iter(_LIVING), None)
             # Relaxed, since a replaced model's graphs may be freed meanwhile.
-            with torch.cuda.graph(self._graph, capture_error_mode="relaxed"):
+            with torch.cuda.graph(self._graph, other.pool() if other else None, capture_error_mode="relaxed"):
                 for output, result in zip(outputs, self._run(inputs), strict=True):
                     output.copy_(result, non_blocking=True)
+            _LIVING.add(self._graph)
         self._inputs, self._outputs = ([tensor.numpy() for tensor in tensors] for tensors in (inputs, outputs))
 
     def __call__(self, *inputs: Floats | Pixels) -> list[Floats]:
