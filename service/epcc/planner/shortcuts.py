@@ -52,5 +52,6 @@ class Shortcuts:
     def _distances(self, latents: Floats) -> Floats:
         """`Pilot.distance`, without the cost of a call into torch."""
         gaps = latents - self._destination
-        distances: Floats = np.sqrt(gaps * gaps @ self._metric)
+        with np.errstate(over="ignore", invalid="ignore"):  # a rollout that explodes fails every comparison
+            distances: Floats = np.sqrt(gaps * gaps @ self._metric)
         return distances
