@@ -33,7 +33,7 @@ class Model(nn.Module):
         self.proposal = Proposal(
             self.encoder, self.world.state_size, shape.generator.points, self.actions.size, shape.proposal
         )
-        self.pilot = shape.pilot and Pilot(self.encoder, self.world.state_size, self.actions.size, shape.pilot)
+        self.pilot = Pilot(self.encoder, self.world.state_size, self.actions.size, shape.pilot) if shape.pilot else None
         self.eval()
 
     def fit_scales(self, observed: Tensor, previous: Tensor, actions: Tensor) -> None:
