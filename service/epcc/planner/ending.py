@@ -28,7 +28,6 @@ class Ending:
         self._idle_robot = (_IDLE_ROBOT_REACH_S / _ROBOT_REACH_S) ** 2 if objects.any() else 1.0
         self._period_s = 1 / model.task.rate_hz
 
-    @np.errstate(over="ignore", invalid="ignore")  # a contour from an exploded state is neither short nor idle
     def reach(self, latents: Floats, polylines: Floats) -> list[Reach]:
         """(B, D), (B, L + 1, D). Measured from the latent, so the contour of an object that still coasts is long."""
         gaps = polylines - latents[:, None]

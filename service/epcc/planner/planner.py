@@ -78,6 +78,7 @@ class Planner:
     def plan(self, problem: Problem) -> Plan:
         return self.plan_together([problem])[0]
 
+    @np.errstate(over="ignore", invalid="ignore")  # an exploding rollout fails every comparison, and needs no warning
     def plan_together(
         self, problems: Sequence[Problem], lean: bool = False, store: ContourStore | None = None
     ) -> list[Plan]:

@@ -52,6 +52,5 @@ class Shortcuts:
     def _distances(self, latents: Floats) -> Floats:
         """`Pilot.distance`, without the cost of a call into torch."""
         gaps = latents - self._destination
-        with np.errstate(over="ignore", invalid="ignore"):  # a rollout that explodes fails every comparison
-            distances: Floats = np.sqrt(gaps * gaps @ self._metric)
+        distances: Floats = np.sqrt(gaps * gaps @ self._metric)
         return distances
